@@ -3,6 +3,7 @@
 mod accounts;
 mod builds;
 mod cluster;
+mod courses;
 mod diagnosis;
 mod faults;
 mod files;

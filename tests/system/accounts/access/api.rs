@@ -110,6 +110,178 @@ const ROUTES: &[Row] = &[
     ("GET /api/v1/jobs/{id}/scaling", [401, 404, 404, 404]),
     ("GET /api/v1/jobs/{id}/scaling.csv", [401, 404, 404, 404]),
     ("GET /api/v1/jobs/{id}/metrics", [401, 404, 200, 200]),
+    // Ada teaches the course, and bob is no member of it.
+    ("GET /api/v1/courses", [401, 200, 200, 200]),
+    ("GET /api/v1/due", [401, 200, 200, 200]),
+    ("POST /api/v1/self-study", [401, 200, 200, 200]),
+    ("GET /api/v1/join/{secret}", [401, 200, 200, 200]),
+    ("POST /api/v1/join/{secret}", [401, 200, 200, 200]),
+    ("GET /api/v1/courses/{course}", [401, 404, 200, 200]),
+    ("PUT /api/v1/courses/{course}", [401, 409, 200, 200]),
+    ("DELETE /api/v1/courses/{course}", [401, 404, 204, 204]),
+    ("POST /api/v1/courses/{course}/copy", [401, 404, 201, 201]),
+    (
+        "POST /api/v1/courses/{course}/introduction",
+        [401, 409, 200, 200],
+    ),
+    ("GET /api/v1/courses/{course}/members", [401, 404, 200, 200]),
+    (
+        "POST /api/v1/courses/{course}/members",
+        [401, 404, 422, 422],
+    ),
+    (
+        "DELETE /api/v1/courses/{course}/members/{user}",
+        [401, 404, 204, 204],
+    ),
+    ("POST /api/v1/courses/{course}/join", [401, 404, 200, 409]),
+    (
+        "PUT /api/v1/courses/{course}/nickname",
+        [401, 404, 200, 200],
+    ),
+    ("GET /api/v1/courses/{course}/grades", [401, 404, 200, 200]),
+    (
+        "GET /api/v1/courses/{course}/grades.csv",
+        [401, 404, 200, 200],
+    ),
+    (
+        "GET /api/v1/courses/{course}/grade-changes",
+        [401, 404, 200, 200],
+    ),
+    (
+        "GET /api/v1/courses/{course}/assignments",
+        [401, 404, 200, 200],
+    ),
+    (
+        "GET /api/v1/courses/{course}/assignments/{assignment}",
+        [401, 404, 200, 200],
+    ),
+    (
+        "PUT /api/v1/courses/{course}/assignments/{assignment}",
+        [401, 404, 422, 422],
+    ),
+    (
+        "DELETE /api/v1/courses/{course}/assignments/{assignment}",
+        [401, 404, 204, 204],
+    ),
+    (
+        "PUT /api/v1/courses/{course}/assignments/{assignment}/schedule",
+        [401, 404, 200, 200],
+    ),
+    (
+        "GET /api/v1/courses/{course}/assignments/{assignment}/files/{path}",
+        [401, 404, 200, 200],
+    ),
+    (
+        "POST /api/v1/courses/{course}/assignments/{assignment}/start",
+        [401, 404, 200, 200],
+    ),
+    (
+        "POST /api/v1/courses/{course}/assignments/{assignment}/copy-to-home",
+        [401, 404, 200, 200],
+    ),
+    (
+        "GET /api/v1/courses/{course}/assignments/{assignment}/hand-ins",
+        [401, 404, 200, 200],
+    ),
+    (
+        "POST /api/v1/courses/{course}/assignments/{assignment}/hand-ins",
+        [401, 404, 422, 422],
+    ),
+    (
+        "GET /api/v1/courses/{course}/assignments/{assignment}/archive",
+        [401, 404, 200, 200],
+    ),
+    (
+        "GET /api/v1/courses/{course}/assignments/{assignment}/progress",
+        [401, 404, 200, 200],
+    ),
+    (
+        "POST /api/v1/courses/{course}/assignments/{assignment}/extensions",
+        [401, 404, 204, 204],
+    ),
+    (
+        "POST /api/v1/courses/{course}/assignments/{assignment}/adjustments",
+        [401, 404, 200, 200],
+    ),
+    (
+        "GET /api/v1/courses/{course}/assignments/{assignment}/leaderboard",
+        [401, 404, 200, 200],
+    ),
+    (
+        "GET /api/v1/courses/{course}/assignments/{assignment}/regrade",
+        [401, 404, 200, 200],
+    ),
+    (
+        "POST /api/v1/courses/{course}/assignments/{assignment}/regrade",
+        [401, 404, 200, 200],
+    ),
+    (
+        "DELETE /api/v1/courses/{course}/assignments/{assignment}/regrade",
+        [401, 404, 204, 204],
+    ),
+    (
+        "POST /api/v1/courses/{course}/assignments/{assignment}/regrade/apply",
+        [401, 404, 409, 409],
+    ),
+    ("GET /api/v1/hand-ins/{id}", [401, 404, 200, 200]),
+    (
+        "GET /api/v1/hand-ins/{id}/files/{path}",
+        [401, 404, 200, 200],
+    ),
+    ("POST /api/v1/hand-ins/{id}/comments", [401, 404, 201, 201]),
+    (
+        "DELETE /api/v1/hand-ins/{id}/comments/{comment}",
+        [401, 404, 204, 204],
+    ),
+    ("GET /api/v1/courses/{course}/quizzes", [401, 404, 200, 200]),
+    (
+        "GET /api/v1/courses/{course}/quizzes/{quiz}",
+        [401, 404, 200, 200],
+    ),
+    (
+        "PUT /api/v1/courses/{course}/quizzes/{quiz}",
+        [401, 404, 200, 200],
+    ),
+    (
+        "DELETE /api/v1/courses/{course}/quizzes/{quiz}",
+        [401, 404, 204, 204],
+    ),
+    (
+        "GET /api/v1/courses/{course}/quizzes/{quiz}/gift",
+        [401, 404, 200, 200],
+    ),
+    (
+        "PUT /api/v1/courses/{course}/quizzes/{quiz}/gift",
+        [401, 404, 422, 422],
+    ),
+    (
+        "GET /api/v1/courses/{course}/quizzes/{quiz}/results",
+        [401, 404, 200, 200],
+    ),
+    (
+        "POST /api/v1/courses/{course}/quizzes/{quiz}/extensions",
+        [401, 404, 204, 204],
+    ),
+    (
+        "POST /api/v1/courses/{course}/quizzes/{quiz}/attempts",
+        [401, 404, 200, 200],
+    ),
+    (
+        "GET /api/v1/courses/{course}/quizzes/{quiz}/attempts/{id}",
+        [401, 404, 200, 200],
+    ),
+    (
+        "PATCH /api/v1/courses/{course}/quizzes/{quiz}/attempts/{id}",
+        [401, 404, 204, 403],
+    ),
+    (
+        "POST /api/v1/courses/{course}/quizzes/{quiz}/attempts/{id}/submit",
+        [401, 404, 200, 403],
+    ),
+    (
+        "POST /api/v1/courses/{course}/quizzes/{quiz}/attempts/{id}/run",
+        [401, 404, 409, 409],
+    ),
     ("GET /metrics", [401, 200, 200, 200]),
     ("GET /api/v1/audit", [401, 403, 403, 200]),
     ("GET /api/v1/notice", [200; 4]),
@@ -177,7 +349,9 @@ fn a_browsers_cookie_alone_changes_nothing_through_the_api() {
 #[test]
 fn every_api_route_answers_each_role_as_it_should() {
     let fixture = Fixture::new();
-    let Fixture { cluster, ada, bob } = &fixture;
+    let Fixture {
+        cluster, ada, bob, ..
+    } = &fixture;
     let bearer = |token: &str| User::with_token(&cluster.url, token);
     let strangers = [
         cluster.anonymous(),
@@ -198,6 +372,7 @@ fn every_api_route_answers_each_role_as_it_should() {
             .status
     };
     fixture.check_viewer(ROUTES, bob, call);
+    fixture.check_course_members(ROUTES, call);
     fixture.check(ROUTES, clients, call);
 }
 
@@ -215,6 +390,13 @@ fn request_body(method: &Method, path: &str) -> Value {
         "ada" => json!({}),
         "password" => json!({"password": PASSWORD, "current_password": PASSWORD}),
         "labels" => json!({"labels": []}),
+        "copy" => json!({"name": fresh_name()}),
+        "schedule" => json!({"counts": "last"}),
+        "extensions" => json!({"users": ["cy"], "extra_attempts": 1}),
+        "adjustments" => json!({"user": "cy", "points": 1, "reason": "Good."}),
+        "comments" => json!({"file": "one.c", "line": 1, "text": "Good."}),
+        "run" => json!({"question": 1, "program": 1}),
+        _ if path.contains("/attempts/") => json!({}),
         _ if path.contains("reservations") => {
             json!({"start": "2099-01-01T00:00:00Z", "end": "2099-01-02T00:00:00Z"})
         }

@@ -2,9 +2,13 @@
 //! route fails these tests until it has a row.
 
 mod api;
+mod course_pages;
+mod courses;
 mod pages;
+mod quizzes;
 mod workers;
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::fs;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -12,6 +16,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use self::courses::CourseFixture;
 use crate::harness::{Cluster, User};
 use crate::system::support::add_admin;
 
@@ -25,6 +30,7 @@ struct Fixture {
     cluster: Cluster,
     ada: User,
     bob: User,
+    course: OnceCell<CourseFixture>,
 }
 
 impl Fixture {
@@ -33,7 +39,12 @@ impl Fixture {
         add_admin(&cluster, "root");
         let ada = cluster.user("ada");
         let bob = cluster.user("bob");
-        Self { cluster, ada, bob }
+        Self {
+            cluster,
+            ada,
+            bob,
+            course: OnceCell::new(),
+        }
     }
 
     fn node_credential(&self, node: &str) -> String {
@@ -45,7 +56,8 @@ impl Fixture {
     /// Fills in a route's parameters with things that are new, so that no call spoils the next.
     fn fill(&self, route: &str) -> String {
         let Self { cluster, ada, .. } = self;
-        let mut path = route
+        let mut path = self
+            .fill_quiz(self.fill_course(route))
             .replace("{path}", "data")
             .replace("{file}", "add.c")
             .replace("shells/{id}", "shells/1")

@@ -7,7 +7,7 @@ use std::path::Path;
 use reqwest::Method;
 use reqwest::blocking::multipart::Form;
 
-use super::{Fixture, Row, fresh_name, routes_of};
+use super::{Fixture, Row, course_pages, fresh_name, quizzes, routes_of};
 use crate::harness::{Cluster, PASSWORD, User};
 
 /// This stands for a redirect to the login page. Any other redirect is a 303, which means that the
@@ -45,6 +45,156 @@ const ROUTES: &[Row] = &[
     ("GET /templates", [TO_LOGIN, 200, 200, 200]),
     ("POST /templates", [TO_LOGIN, 303, 303, 303]),
     ("POST /templates/{id}/{action}", [TO_LOGIN, 404, 303, 404]),
+    ("GET /courses", [TO_LOGIN, 200, 200, 200]),
+    ("POST /courses", [TO_LOGIN, 303, 303, 303]),
+    ("POST /self-study", [TO_LOGIN, 303, 303, 303]),
+    ("GET /join/{secret}", [TO_LOGIN, 200, 303, 200]),
+    ("POST /join/{secret}", [TO_LOGIN, 303, 303, 303]),
+    ("GET /courses/{course}", [TO_LOGIN, 404, 200, 200]),
+    ("POST /courses/{course}/join", [TO_LOGIN, 404, 303, 409]),
+    (
+        "POST /courses/{course}/introduction",
+        [TO_LOGIN, 404, 303, 303],
+    ),
+    ("GET /courses/{course}/members", [TO_LOGIN, 404, 200, 200]),
+    ("POST /courses/{course}/members", [TO_LOGIN, 404, 303, 303]),
+    (
+        "POST /courses/{course}/class-list",
+        [TO_LOGIN, 404, 303, 303],
+    ),
+    ("GET /courses/{course}/grades", [TO_LOGIN, 404, 200, 200]),
+    ("GET /courses/{course}/history", [TO_LOGIN, 404, 200, 200]),
+    ("GET /courses/{course}/settings", [TO_LOGIN, 404, 200, 200]),
+    ("POST /courses/{course}/settings", [TO_LOGIN, 404, 303, 303]),
+    ("POST /courses/{course}/copy", [TO_LOGIN, 404, 303, 303]),
+    ("POST /courses/{course}/delete", [TO_LOGIN, 404, 303, 303]),
+    (
+        "GET /courses/{course}/new-assignment",
+        [TO_LOGIN, 404, 200, 200],
+    ),
+    (
+        "POST /courses/{course}/new-assignment",
+        [TO_LOGIN, 404, 422, 422],
+    ),
+    ("POST /courses/{course}/upload", [TO_LOGIN, 404, 422, 422]),
+    (
+        "GET /courses/{course}/assignments/{assignment}",
+        [TO_LOGIN, 404, 200, 200],
+    ),
+    (
+        "POST /courses/{course}/assignments/{assignment}/start",
+        [TO_LOGIN, 404, 303, 303],
+    ),
+    (
+        "POST /courses/{course}/assignments/{assignment}/nickname",
+        [TO_LOGIN, 404, 303, 303],
+    ),
+    (
+        "POST /courses/{course}/assignments/{assignment}/delete",
+        [TO_LOGIN, 404, 303, 303],
+    ),
+    (
+        "GET /courses/{course}/assignments/{assignment}/edit",
+        [TO_LOGIN, 404, 200, 200],
+    ),
+    (
+        "POST /courses/{course}/assignments/{assignment}/edit",
+        [TO_LOGIN, 404, 412, 412],
+    ),
+    (
+        "POST /courses/{course}/assignments/{assignment}/open",
+        [TO_LOGIN, 404, 303, 303],
+    ),
+    // This pushes the copy that the row before has made.
+    (
+        "POST /courses/{course}/assignments/{assignment}/push",
+        [TO_LOGIN, 404, 303, 303],
+    ),
+    (
+        "GET /courses/{course}/assignments/{assignment}/schedule",
+        [TO_LOGIN, 404, 200, 200],
+    ),
+    (
+        "POST /courses/{course}/assignments/{assignment}/schedule",
+        [TO_LOGIN, 404, 303, 303],
+    ),
+    (
+        "GET /courses/{course}/assignments/{assignment}/class",
+        [TO_LOGIN, 404, 200, 200],
+    ),
+    (
+        "POST /courses/{course}/assignments/{assignment}/extend",
+        [TO_LOGIN, 404, 303, 303],
+    ),
+    (
+        "POST /courses/{course}/assignments/{assignment}/adjust",
+        [TO_LOGIN, 404, 303, 303],
+    ),
+    (
+        "POST /courses/{course}/assignments/{assignment}/regrade",
+        [TO_LOGIN, 404, 303, 303],
+    ),
+    (
+        "GET /live/courses/{course}/assignments/{assignment}",
+        [303, 404, 101, 101],
+    ),
+    (
+        "POST /courses/{course}/assignments/{assignment}/hand-in",
+        [TO_LOGIN, 404, 422, 422],
+    ),
+    (
+        "POST /editor/courses/{course}/assignments/{assignment}",
+        [TO_LOGIN, 404, 422, 422],
+    ),
+    ("GET /hand-ins/{id}", [TO_LOGIN, 404, 200, 200]),
+    ("POST /hand-ins/{id}/comments", [TO_LOGIN, 404, 303, 303]),
+    (
+        "POST /hand-ins/{id}/comments/{comment}/delete",
+        [TO_LOGIN, 404, 303, 303],
+    ),
+    ("GET /live/hand-ins/{id}", [303, 404, 101, 101]),
+    ("GET /courses/{course}/new-quiz", [TO_LOGIN, 404, 200, 200]),
+    ("POST /courses/{course}/new-quiz", [TO_LOGIN, 404, 303, 303]),
+    (
+        "GET /courses/{course}/quizzes/{quiz}",
+        [TO_LOGIN, 404, 200, 200],
+    ),
+    (
+        "GET /courses/{course}/quizzes/{quiz}/edit",
+        [TO_LOGIN, 404, 200, 200],
+    ),
+    (
+        "POST /courses/{course}/quizzes/{quiz}/edit",
+        [TO_LOGIN, 404, 303, 303],
+    ),
+    (
+        "POST /courses/{course}/quizzes/{quiz}/delete",
+        [TO_LOGIN, 404, 303, 303],
+    ),
+    (
+        "GET /courses/{course}/quizzes/{quiz}/class",
+        [TO_LOGIN, 404, 200, 200],
+    ),
+    (
+        "POST /courses/{course}/quizzes/{quiz}/extend",
+        [TO_LOGIN, 404, 303, 303],
+    ),
+    (
+        "POST /courses/{course}/quizzes/{quiz}/attempts",
+        [TO_LOGIN, 404, 303, 303],
+    ),
+    (
+        "GET /courses/{course}/quizzes/{quiz}/attempts/{id}",
+        [TO_LOGIN, 404, 200, 200],
+    ),
+    (
+        "POST /courses/{course}/quizzes/{quiz}/attempts/{id}",
+        [TO_LOGIN, 404, 303, 403],
+    ),
+    (
+        "POST /courses/{course}/quizzes/{quiz}/attempts/{id}/run",
+        [TO_LOGIN, 404, 409, 409],
+    ),
     ("GET /help", [TO_LOGIN, 200, 200, 200]),
     ("GET /help/api", [TO_LOGIN, 200, 200, 200]),
     ("GET /help/manual", [TO_LOGIN, 200, 200, 200]),
@@ -137,6 +287,7 @@ fn every_page_answers_each_role_as_it_should() {
     let call = |user: &User, method, path: &str| call(cluster, user, method, path);
     fixture.check_viewer(ROUTES, &bob[0], call);
     fixture.check(ROUTES, clients, call);
+    course_pages::check_members(&fixture, ROUTES, call);
 }
 
 #[test]
@@ -175,6 +326,9 @@ fn call(cluster: &Cluster, user: &User, method: Method, path: &str) -> u16 {
             .text("csrf", user.csrf.clone())
             .text("command", "true");
         user.send(method, path, |request| request.multipart(form))
+    } else if let Some(reply) = quizzes::post(user, path).or_else(|| course_pages::post(user, path))
+    {
+        reply
     } else if path == "/terminal/allocation" {
         // An allocation that was granted would outlive the test.
         user.form(path, &[("ranks", "many")])

@@ -24,7 +24,9 @@ fn upload(client: &User, job: i64) -> u16 {
 fn a_nodes_credential_opens_only_the_jobs_that_are_on_that_node() {
     let mut fixture = Fixture::new();
     fixture.cluster.add_worker("bee2", Command::new(SKEP), &[]);
-    let Fixture { cluster, ada, bob } = &fixture;
+    let Fixture {
+        cluster, ada, bob, ..
+    } = &fixture;
     let spec = json!({"command": "echo begun; sleep 60"});
     let adas = ada.upload(spec, &[("data", b"ada's")]).id();
     ada.wait_for_output(adas, "begun", 1);
