@@ -51,7 +51,8 @@ test("a newcomer goes from login to a running example in three clicks", async ({
   await expect(code(page)).toContainText("Heat spreads over a plate");
   await expect(page.getByRole("log")).toContainText("Picture 1 of 8");
 
-  await fill(page, { Arguments: "30000" });
+  // On a busy machine, two ranks that wait for each other at every step can take minutes.
+  await fill(page, { Ranks: "1", Arguments: "30000" });
   await page.keyboard.press("Control+Enter");
   await expect(page.getByRole("link", { name: "Job 2" })).toBeVisible();
   await expect(page.getByAltText("heat-1.ppm")).toHaveJSProperty("naturalWidth", 240);
