@@ -129,6 +129,10 @@ impl Cluster {
         let args = [&["--name", name, "--join", &token], args].concat();
         let worker = self.spawn_worker(name, skep, &args);
         self.workers.push(worker);
+
+        // Looking for a file costs far less than asking the server again and again.
+        let connected = self.path(name).join("connected");
+        wait_until(&format!("{name} to connect"), || connected.exists());
         self.wait_for_node(name, "up");
     }
 
