@@ -4,7 +4,7 @@
 ARGS ?=
 
 # The tests mostly wait for their jobs, so more of them run at once than a small machine has cores.
-export RUST_TEST_THREADS ?= 4
+export RUST_TEST_THREADS ?= 5
 
 # Tests that take root are reported as ignored. As root they run, and fail if the machine lacks what they need.
 ROOT_TESTS := $(if $(filter 0,$(shell id -u)),--include-ignored)
