@@ -56,6 +56,7 @@ pub struct Schedule {
     pub closes: Option<Timestamp>,
     /// The most hand-ins that a student may make.
     pub attempts: Option<u32>,
+    #[serde(default)]
     pub counts: Counting,
 }
 
