@@ -59,6 +59,7 @@ fn is_open_to_tasks(method: &Method, path: &str) -> bool {
     let is_coursework = matches!(
         parts[..],
         ["courses", _, "assignments", _, "start" | "hand-ins"]
+            | ["courses", _, "quizzes", _, "attempts", ..]
     );
     is_coursework
         || CHANGEABLE.contains(&parts[0])
