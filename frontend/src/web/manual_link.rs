@@ -15,6 +15,7 @@ pub(crate) enum ManualLink {
     Courses,
     Teaching,
     Assignments,
+    Quizzes,
     Users,
     Queues,
     Nodes,
@@ -32,6 +33,7 @@ impl ManualLink {
             Self::Courses => "guide/courses",
             Self::Teaching => "guide/teaching",
             Self::Assignments => "reference/assignments",
+            Self::Quizzes => "guide/quizzes",
             Self::Users => "admin/users",
             Self::Queues => "admin/queues",
             Self::Nodes => "admin/nodes",
@@ -48,6 +50,7 @@ impl ManualLink {
             Self::Courses => "How to take a course",
             Self::Teaching => "How to teach a course",
             Self::Assignments => "What assignment.toml can say",
+            Self::Quizzes => "How to write questions",
             Self::Users | Self::Queues | Self::Nodes => "The manual explains this page",
         }
     }
