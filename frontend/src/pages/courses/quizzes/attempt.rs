@@ -13,6 +13,7 @@ use super::{Heading, QuizPath, quiz_url};
 use crate::web::extract::Path;
 use crate::web::forms::{Posted, parse};
 use crate::web::markdown;
+use crate::web::once::redirect_with_message;
 use crate::web::page::{Result, html, redirect};
 use crate::web::session::Visitor;
 
@@ -121,7 +122,10 @@ pub(super) async fn submit(
         .quizzes
         .submit(&visitor.user, &address, &answers_in(fields)?)
         .await?;
-    Ok(redirect(&attempt_url(&attempt)))
+    Ok(redirect_with_message(
+        &attempt_url(&attempt),
+        "Your answers are submitted.",
+    ))
 }
 
 #[derive(Default, serde::Deserialize)]
