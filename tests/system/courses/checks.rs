@@ -138,6 +138,32 @@ fn files_that_make_no_program_cost_no_attempt_and_a_failed_build_names_its_line(
     );
 }
 
+/// The system's mpi4py is for Open MPI, so the first hand-in waits for an admin to install another.
+#[test]
+fn a_hand_in_that_cannot_run_holds_up_no_later_one() {
+    let class = Class::on(Cluster::start());
+    let definition = "title = \"Hello\"\nmpi = \"mpich\"\n[[check]]\n";
+    let hello = program_that_prints("hello");
+    class.push(
+        "hello",
+        &[
+            ("assignment.toml", definition),
+            ("solution/hello.c", &hello),
+        ],
+    );
+    class.write(
+        "work",
+        &[
+            ("hello.py", "from mpi4py import MPI\n"),
+            ("hello.c", &hello),
+        ],
+    );
+
+    class.prints(&class.ada, "handin mpi101/hello work/hello.py --no-wait");
+    class.prints(&class.ada, "handin mpi101/hello work/hello.c");
+    assert_eq!(class.points("ada", "hello"), 1.0);
+}
+
 #[test]
 fn speed_is_not_graded_on_more_ranks_than_processors() {
     let ranks = std::thread::available_parallelism().unwrap().get() + 1;

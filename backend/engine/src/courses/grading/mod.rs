@@ -120,11 +120,11 @@ impl Grader {
         for (assignment, user) in self.services.store.awaiting_grading().await? {
             if only.is_none_or(|only| only == assignment) {
                 for is_regrade in [false, true] {
-                    tokio::spawn(self.clone().work_through(Line {
+                    self.spawn_work(Line {
                         assignment,
                         user,
                         is_regrade,
-                    }));
+                    });
                 }
             }
         }
@@ -134,11 +134,11 @@ impl Grader {
 
     /// Call this once a new hand-in is stored.
     pub fn wake(self: &Arc<Self>, assignment: i64, user: UserId) {
-        tokio::spawn(self.clone().work_through(Line {
+        self.spawn_work(Line {
             assignment,
             user,
             is_regrade: false,
-        }));
+        });
         self.changes.send_replace(());
     }
 
@@ -177,13 +177,23 @@ impl Grader {
                 hand_in.points.is_none()
             }
         };
-        Ok(hand_ins.into_iter().find(is_due))
+        let stages = lock(&self.stages);
+        let is_pausing =
+            |hand_in: &HandInRecord| matches!(stages.get(&hand_in.id), Some(Stage::Pausing(_)));
+        Ok(hand_ins
+            .into_iter()
+            .filter(is_due)
+            .find(|hand_in| !is_pausing(hand_in)))
+    }
+
+    fn spawn_work(self: &Arc<Self>, line: Line) {
+        tokio::spawn(self.clone().work_through(line));
     }
 
     async fn work_through(self: Arc<Self>, line: Line) {
-        let _turn = self.lines.lock(line).await;
         let mut pause = FIRST_PAUSE;
         loop {
+            let turn = self.lines.lock(line).await;
             let hand_in = match self.next_in(line).await {
                 Ok(Some(hand_in)) => hand_in,
                 Ok(None) => return,
@@ -201,6 +211,10 @@ impl Grader {
                     lock(&self.stages)
                         .insert(hand_in.id, Stage::Pausing(reason_for_student(&error)));
                     self.changes.send_replace(());
+
+                    // The cause may lie in this hand-in alone, and last. So the later ones go ahead.
+                    drop(turn);
+                    self.spawn_work(line);
                     tokio::time::sleep(pause).await;
                     pause = LONGEST_PAUSE.min(pause * 2);
                 }
