@@ -25,6 +25,8 @@ pub(crate) struct DueList {
 impl DueList {
     pub async fn load(engine: &Engine, visitor: &Visitor, max_rows: usize) -> Result<Self> {
         let mut work = engine.courses.gradebook.due(&visitor.user).await?;
+        // Work that has full marks must not push what is still to be done off the first page.
+        work.sort_by_key(|work| work.points.is_some_and(|points| points >= work.max_points));
         let left_out = work.len().saturating_sub(max_rows);
         work.truncate(max_rows);
         Ok(Self {

@@ -110,6 +110,9 @@ async fn apply(
         }
         MembersForm::Remove { user: member } => {
             members.remove(user, course, &member).await?;
+            if member == user.name.as_str() {
+                return Ok(format!("You have left {course}."));
+            }
             return Ok(format!("Removed {member} from the course."));
         }
         MembersForm::SetStaff {

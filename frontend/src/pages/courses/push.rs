@@ -76,7 +76,9 @@ async fn add_file(upload: &mut Upload, field: Field<'_>) -> skep_engine::Result<
     if sent_name.is_empty() || sent_name.split('/').any(is_left_out) {
         return Ok(None);
     }
-    let stem = sent_name.split('.').next().unwrap_or_default();
+    let stem = sent_name
+        .rsplit_once('.')
+        .map_or(&*sent_name, |(stem, _)| stem.trim_end_matches(".tar"));
     let (name, path) = sent_name.split_once('/').unwrap_or((stem, &sent_name));
     upload.add(path, field.map_err(malformed)).await?;
     Ok(Some(name.to_owned()))

@@ -122,22 +122,49 @@ fn arguments(failure: &Failure) -> String {
     shlex::try_join(failure.args.iter().map(String::as_str)).unwrap_or_default()
 }
 
-/// A line, split where it begins to differ from the other one.
-struct SplitLine<'a> {
-    same: &'a str,
-    different: &'a str,
+/// Several ranks may wait at the same line, which is then listed once.
+fn distinct_lines(marks: &[SourceMark]) -> Vec<&SourceMark> {
+    let mut distinct: Vec<&SourceMark> = Vec::new();
+    for mark in marks {
+        if !distinct.iter().any(|known| is_same_line(known, mark)) {
+            distinct.push(mark);
+        }
+    }
+    distinct
 }
 
+/// A line, split around the part in which it differs from the other one.
+struct SplitLine<'a> {
+    before: &'a str,
+    different: &'a str,
+    after: &'a str,
+}
+
+/// `line` is either of the difference's two lines.
 fn split_line<'a>(line: &'a str, difference: &Difference) -> SplitLine<'a> {
     let expected = difference.expected.as_deref().unwrap_or_default();
     let actual = difference.actual.as_deref().unwrap_or_default();
-    let pairs = expected.chars().zip(actual.chars());
-    let shared_bytes = pairs
-        .take_while(|(first, second)| first == second)
+    let start = shared_bytes(expected.chars(), actual.chars());
+    let end = shared_bytes(
+        expected[start..].chars().rev(),
+        actual[start..].chars().rev(),
+    );
+
+    let (before, rest) = line.split_at(start);
+    let (different, after) = rest.split_at(rest.len() - end);
+    SplitLine {
+        before,
+        different,
+        after,
+    }
+}
+
+fn shared_bytes(first: impl Iterator<Item = char>, second: impl Iterator<Item = char>) -> usize {
+    first
+        .zip(second)
+        .take_while(|(one, other)| one == other)
         .map(|(character, _)| character.len_utf8())
-        .sum();
-    let (same, different) = line.split_at(shared_bytes);
-    SplitLine { same, different }
+        .sum()
 }
 
 pub(super) fn parse_id(text: &str) -> Result<i64> {
@@ -169,4 +196,29 @@ pub(super) async fn live(
     // The signals carry no value, so only the clock renders this again. Before a deadline, every
     // student's page would otherwise be rendered for each of the others' hand-ins.
     Ok(push(upgrade, changes, RenderOn::NewValue, render))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_part_of_a_line_that_differs_is_marked() {
+        for (expected, actual, marked) in [
+            ("π = 3.14 in all", "π = 4 in all", ["3.1", ""]),
+            ("é", "è", ["é", "è"]),
+            ("1 1", "1 1 1", ["", " 1"]),
+        ] {
+            let difference = Difference {
+                rank: None,
+                line: Some(1),
+                expected: Some(expected.into()),
+                actual: Some(actual.into()),
+            };
+            assert_eq!(
+                [expected, actual].map(|line| split_line(line, &difference).different),
+                marked
+            );
+        }
+    }
 }

@@ -43,7 +43,7 @@ impl TextFile {
             TASK_FILE => "The task, in Markdown",
             DEFINITION_FILE => "The title and the checks",
             STARTER_FOLDER => "What a student begins with",
-            SOLUTION_FOLDER => "Your solution, which students never see",
+            SOLUTION_FOLDER => "Students never see this",
             _ => "",
         }
     }
