@@ -54,6 +54,11 @@ impl CourseFixture {
         let Fixture { cluster, ada, .. } = fixture;
         let student = cluster.user("cy");
         let assistant = cluster.user("alan");
+        // Dee is there to be taken out of the course, and never logs in.
+        cluster
+            .admin
+            .post("/api/v1/users", json!({"name": "dee"}))
+            .expect(201);
         let members = json!({"students": ["cy"], "assistants": ["alan"]});
         ada.set("courses/one", members).expect(200);
 
