@@ -221,7 +221,7 @@ const ROUTES: &[Row] = &[
     ),
     (
         "POST /api/v1/courses/{course}/assignments/{assignment}/regrade/apply",
-        [401, 404, 409, 409],
+        [401, 404, 200, 200],
     ),
     ("GET /api/v1/hand-ins/{id}", [401, 404, 200, 200]),
     (
