@@ -5,6 +5,7 @@ mod copies;
 mod grades;
 mod members;
 mod permissions;
+mod quizzes;
 
 use std::io;
 use std::time::SystemTime;
