@@ -59,7 +59,7 @@ fn a_job_on_a_copy_submits_its_successor_and_cannot_reach_the_home_folder() {
 
     // The first job is from the home folder itself, and the second inherits from it.
     let script = "#!/bin/sh\necho step >> steps\n\
-                  [ $(wc -l < steps) = 3 ] || sbatch -d afterok:$SLURM_JOB_ID chain.sh\n";
+                  [ $(wc -l < steps) = 3 ] || sbatch -d afterok:$SKEP_JOB_ID chain.sh\n";
     save(&user, "chain/chain.sh", script);
     let first = user.submit_spec(json!({"folder": "chain"}));
     user.ends(first, "completed");
