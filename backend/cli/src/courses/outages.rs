@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use skep_client::Error;
 
+use crate::transfer::progress::is_worth_retrying;
+
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Repeats `request` for up to `patience`, so it must be safe to repeat. The user hears of the
@@ -16,7 +18,7 @@ pub(super) async fn through_outages<T>(
     let mut away_since = None;
     loop {
         let error = match request().await {
-            Err(error @ Error::Unreachable { .. }) => error,
+            Err(error) if is_worth_retrying(&error) => error,
             result => return result,
         };
         let since = away_since.get_or_insert_with(|| {

@@ -70,7 +70,7 @@ pub(crate) async fn with_retries<T>(
     }
 }
 
-fn is_worth_retrying(error: &Error) -> bool {
+pub(crate) fn is_worth_retrying(error: &Error) -> bool {
     let is_disk_full = matches!(error, Error::Refused(problem) if problem.code == "disk_full");
     error.is_transient() && !is_disk_full
 }
