@@ -51,7 +51,9 @@ test("a newcomer goes from login to a running example in three clicks", async ({
   await expect(code(page)).toContainText("Heat spreads over a plate");
   await expect(page.getByRole("log")).toContainText("Picture 1 of 8");
 
-  // On a busy machine, two ranks that wait for each other at every step can take minutes.
+  // On a busy machine, two ranks that wait for each other at every step can take minutes. So the first job is
+  // cancelled, which is refused if it has ended already, and the second has one rank.
+  await callApi(page, "POST", "jobs/1/cancel").catch(() => undefined);
   await fill(page, { Ranks: "1", Arguments: "30000" });
   await page.keyboard.press("Control+Enter");
   await expect(page.getByRole("link", { name: "Job 2" })).toBeVisible();
