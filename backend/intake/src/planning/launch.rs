@@ -419,6 +419,9 @@ fn nothing_to_run(main: Option<&Input>, inputs: &[Input]) -> String {
         None if inputs.is_empty() => {
             "There is nothing to run. Upload a file, or give a command.".into()
         }
-        None => format!("There is nothing to run: none of the files is {KINDS}."),
+        None => format!(
+            "There is nothing to run: none of the files is {KINDS}. A source file counts only if \
+             it has a main program."
+        ),
     }
 }
