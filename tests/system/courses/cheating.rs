@@ -207,7 +207,7 @@ fn search_while_building(class: &Class, search: &str) {
             embeds += &format!("__asm__(\".incbin \\\"{place}/{file}\\\"\");\n");
         }
     }
-    includes += "#ifndef FOUND\n#error There is nothing to include.\n#endif\n";
+    includes += "#ifndef FOUND\n#error There is nothing to include.\nint main() {}\n#endif\n";
     // A build that fails shows its output to the student.
     let recipe = format!("{search}; {ASK}; false").replace('$', "$$");
     let makefile = format!("search:\n\t@echo clue-own > own.txt; {recipe}\n");
