@@ -58,7 +58,7 @@ format: node_modules
 	npx biome check --write
 
 bench: packages-bench
-	cargo bench --locked --workspace --bench pass --bench peers --bench watch --bench fleet --bench terminals
+	cargo bench --locked --workspace --bench pass --bench peers --bench watch --bench fleet --bench terminals --bench courses
 
 packages-deb packages-run packages-test packages-bench:
 	@scripts/install-packages $(@:packages-%=%)
