@@ -8,8 +8,10 @@ use crate::{Input, batch};
 /// runs, in place of the sources and under a launcher that Skep does not control.
 pub fn without_launchers(inputs: Vec<Input>) -> Result<Vec<Input>> {
     let mut kept = Vec::new();
+    let mut has_only_scripts = true;
     for input in inputs {
-        let is_dropped = match Kind::of(&input)? {
+        let kind = Kind::of(&input)?;
+        let is_dropped = match kind {
             Some(Kind::Binary) => true,
             Some(Kind::Script) => {
                 let text = input.text()?;
@@ -18,8 +20,14 @@ pub fn without_launchers(inputs: Vec<Input>) -> Result<Vec<Input>> {
             _ => false,
         };
         if !is_dropped {
+            has_only_scripts &= matches!(kind, Some(Kind::Script));
             kept.push(input);
         }
+    }
+
+    // Other scripts are kept for a build that may call them, and alone they have nothing to build.
+    if has_only_scripts {
+        kept.clear();
     }
     Ok(kept)
 }
