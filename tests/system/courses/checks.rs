@@ -127,6 +127,12 @@ fn files_that_make_no_program_cost_no_attempt_and_a_failed_build_names_its_line(
         "no program's source",
     );
 
+    class.write("part", &[("part.c", "int count;\n")]);
+    assert_has(
+        class.refuses(&class.ada, "handin mpi101/hello part"),
+        "only if it has a main program",
+    );
+
     let unbuilt = class.json(&class.ada, "handin mpi101/hello work/hello.c");
     assert_eq!(
         (&unbuilt["attempt"], &unbuilt["points"]),

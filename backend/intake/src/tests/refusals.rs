@@ -7,7 +7,6 @@ fn files_that_cannot_run_are_refused_with_the_cause() {
     let this_program = std::fs::read("/bin/true").unwrap();
     assert_refusals(&[
         ("{}", &[], "nothing to run"),
-        (FIND_MAIN, &[("a.c", b"int x;")], "has a main program"),
         ("{}", &[("a.exe", b"MZ\x90\0")], "Windows program"),
         ("{}", &[("a.out", &this_program)], "the nodes have riscv64"),
         ("{}", &[("a.out", &this_program[..200])], "damaged"),
