@@ -228,7 +228,8 @@ impl<'a> Entry<'a> {
         if text.is_empty() {
             return Err(fault(
                 self.line,
-                "An answer is empty. If \"=\", \"~\" or \"#\" is part of its text, put a backslash before it.",
+                "An answer is empty. If \"=\", \"~\" or \"#\" is part of its text, put a \
+                 backslash before it.",
             ));
         }
 

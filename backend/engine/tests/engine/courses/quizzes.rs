@@ -164,7 +164,9 @@ async fn the_deadline_submits_what_was_saved_and_an_extension_opens_the_quiz_aga
     let courses = &class.fixture.engine.courses;
     let quizzes = &courses.quizzes;
     let Class { ada, bob, tess, .. } = &class;
-    class.set_quiz(json!({"gift": GIFT, "shuffle": false, "schedule": {"opens": hours_from_now(1), "counts": "best"}})).await.unwrap();
+    let unopened =
+        json!({"gift": GIFT, "shuffle": false, "schedule": {"opens": hours_from_now(1)}});
+    class.set_quiz(unopened).await.unwrap();
     assert_eq!(quizzes.list(ada, COURSE).await.unwrap(), []);
     assert_eq!(verdict(class.start_quiz(ada).await), "not found");
     let preview = address(&class.start_quiz(tess).await.unwrap());
