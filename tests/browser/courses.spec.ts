@@ -50,6 +50,7 @@ test("a teacher goes from an empty course to a file for Canvas", async ({ page, 
   await cluster.createFirstAdmin(page);
   for (const name of ["alan", "ada"]) await callApi(page, "POST", "users", { name, password: PASSWORD });
   await press(page, "Log out");
+  await page.waitForURL(/login/);
   await cluster.logIn(page, "alan");
 
   await navigate(page, "Courses");
@@ -64,7 +65,7 @@ test("a teacher goes from an empty course to a file for Canvas", async ({ page, 
   await openTab(page, "Work");
   await fill(page, { "Title of the assignment": "Pass" });
   await press(page, "Write an assignment");
- await page.waitForURL(/new-assignment/);
+  await page.waitForURL(/new-assignment/);
   await fill(page, { Attempts: "3", "Text of solution/main.c": SOLUTION });
   await fill(page, { "Text of assignment.toml": `${definition(4)}colour = 1\n` });
   await press(page, "Check and save");

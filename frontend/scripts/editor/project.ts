@@ -206,8 +206,9 @@ export class Project {
 
   /** Returns a text that differs whenever any file of the project has changed on the server. */
   async stampOfAllFiles(): Promise<string> {
-    await this.list();
-    return JSON.stringify([...this.stamps]);
+    const items = await listFiles(this.folder);
+    // The digests are left out, since the server may learn one later although its file has not changed.
+    return JSON.stringify(items.map(({ path, size, modified_at }) => [path, size, modified_at]));
   }
 
   get wouldLoseWork(): boolean {
