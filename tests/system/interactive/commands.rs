@@ -48,11 +48,11 @@ fn a_job_on_a_copy_submits_its_successor_and_cannot_reach_the_home_folder() {
          echo 'cat private/diary' | skep shell {allocation}; skep rerun {copied}; \
          skep fetch {copied}; cat diary; skep delete {copied}; \
          sbatch -d afterok:{copied} --wrap 'cat diary'; \
-         sbatch -d afterany:{heir} --wrap 'cat diary'; echo tried"
+         sbatch -d afterany:{heir} --wrap 'cat diary'; skep fetch {heir}; echo tried"
     );
     let log = user.shell(&attempts);
     assert!(!log.contains("secret"), "{log}");
-    assert_eq!(log.matches("works on a copy").count(), 10, "{log}");
+    assert_eq!(log.matches("works on a copy").count(), 11, "{log}");
     user.cancel(heir);
     user.cancel(allocation);
     user.wait(allocation);

@@ -55,6 +55,9 @@ impl Jobs {
             Resource::from(&job)
         };
         authorize(actor, action, resource)?;
+        if matches!(action, Action::Browse | Action::Rerun) {
+            self.check_inherited_files(actor, id).await?;
+        }
         Ok(job)
     }
 
@@ -286,32 +289,33 @@ impl Jobs {
             ))),
             found => found,
         }?;
-        if let Some(caller) = actor.confined_to {
-            self.check_confined_heir(actor, caller, id).await?;
-        }
+        self.check_inherited_files(actor, id).await?;
         Ok(job)
     }
 
-    /// Refuses a dependency through which `caller`, a job that works on a copy, would get files from
-    /// a home folder. Its own files are exempt, so that it can have a successor.
-    async fn check_confined_heir(&self, actor: &User, caller: JobId, awaited: JobId) -> Result<()> {
+    /// Refuses a job that works on a copy the files of another job, if those may have come from a
+    /// home folder. Its own files are exempt, so that it can have a successor.
+    async fn check_inherited_files(&self, actor: &User, id: JobId) -> Result<()> {
+        const REFUSAL: Error = Error::Forbidden(
+            "A job that works on a copy cannot reach, or wait for, another job that may have files \
+             from a home folder.",
+        );
+        let Some(caller) = actor.confined_to else {
+            return Ok(());
+        };
         let own_array = self.store.job(caller).await?.map(|job| job.submitted_id());
         let mut seen: HashSet<JobId> = own_array.into_iter().chain([caller]).collect();
 
         // A job passes on what it has inherited itself.
-        let mut pending = vec![awaited];
+        let mut pending = vec![id];
         while let Some(id) = pending.pop() {
             if !seen.insert(id) {
                 continue;
             }
-            let Some(job) = self.store.job(id).await? else {
-                continue;
-            };
-            if !may(actor, Action::Rerun, Resource::from(&job)) {
-                return Err(Error::Forbidden(
-                    "A job that works on a copy cannot make a job wait for another one that has \
-                     files from a home folder.",
-                ));
+            // Nothing tells where the files of a deleted job came from, or those that a rerun took over.
+            let job = self.store.job(id).await?.ok_or(REFUSAL)?;
+            if job.plan.has_inherited_files || !may(actor, Action::Rerun, Resource::from(&job)) {
+                return Err(REFUSAL);
             }
             if !job.plan.starts_fresh {
                 pending.extend(job.plan.depends_on.iter().map(|dependency| dependency.job));
