@@ -70,10 +70,7 @@ const ONLY_ADMINS: Error = Error::Forbidden("Only an admin may do this.");
 ///
 /// It does not look at the resource's state, such as whether a job has ended.
 pub fn authorize(actor: &User, action: Action, resource: Resource) -> Result<()> {
-    use Action::{
-        Browse, Cancel, Change, Collect, Delete, Extend, Hold, Release, Requeue, Rerun, Share,
-        Signal, View,
-    };
+    use Action::{Change, Delete, View};
 
     if action == Action::Enter {
         return authorize_entering(actor, resource);
@@ -101,22 +98,7 @@ pub fn authorize(actor: &User, action: Action, resource: Resource) -> Result<()>
         (Resource::Job { id, owner, .. }, _) if owner != actor.id => {
             Err(Error::NotFound(format!("job {id}")))
         }
-        (
-            Resource::Job {
-                is_from_home: true, ..
-            },
-            Browse | Rerun,
-        ) if actor.is_confined() => Err(Error::Forbidden(
-            "A job that works on a copy cannot reach the files of a job from a home folder.",
-        )),
-        (Resource::Job { .. }, Share | Delete) if actor.is_confined() => Err(Error::Forbidden(
-            "A job that works on a copy may not share or delete its owner's jobs.",
-        )),
-        (
-            Resource::Job { .. },
-            View | Change | Delete | Cancel | Signal | Hold | Release | Rerun | Collect | Extend
-            | Requeue | Browse | Share,
-        ) => Ok(()),
+        (Resource::Job { is_from_home, .. }, _) => authorize_owner(actor, action, is_from_home),
 
         (
             Resource::Template {
@@ -208,6 +190,26 @@ fn authorize_in_course(
 
 pub(crate) fn no_such_course(name: &str) -> Error {
     Error::NotFound(format!("course \"{name}\" that you are a member of"))
+}
+
+/// Decides for a job's owner.
+fn authorize_owner(actor: &User, action: Action, is_from_home: bool) -> Result<()> {
+    use Action::{
+        Browse, Cancel, Change, Collect, Delete, Extend, Hold, Release, Requeue, Rerun, Share,
+        Signal, View,
+    };
+
+    match action {
+        Browse | Rerun if is_from_home && actor.is_confined() => Err(Error::Forbidden(
+            "A job that works on a copy cannot reach the files of a job from a home folder.",
+        )),
+        Share | Delete if actor.is_confined() => Err(Error::Forbidden(
+            "A job that works on a copy may not share or delete its owner's jobs.",
+        )),
+        View | Change | Delete | Cancel | Signal | Hold | Release | Rerun | Collect | Extend
+        | Requeue | Browse | Share => Ok(()),
+        _ => Err(ONLY_ADMINS),
+    }
 }
 
 /// Decides for somebody with whom a job is shared. They may look, and nothing more.
