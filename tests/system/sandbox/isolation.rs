@@ -79,6 +79,21 @@ fn assert_nothing_was_read(eve: &User, id: i64, tries: usize) {
 }
 
 #[test]
+fn a_job_gets_no_file_that_the_workers_parent_left_open() {
+    let mut cluster = Cluster::with_workers(0, "");
+    std::fs::write(cluster.path("key"), "secret").unwrap();
+    let mut skep = std::process::Command::new("sh");
+    skep.args(["-c", "exec \"$@\" 9<key", "sh", crate::harness::SKEP])
+        .current_dir(cluster.path(""));
+    cluster.add_worker("bee1", skep, &[]);
+
+    assert_eq!(
+        cluster.admin.shell("ls -l /proc/$$/fd | grep -c key; true"),
+        "0\n"
+    );
+}
+
+#[test]
 fn builds_and_one_node_jobs_have_no_network() {
     let cluster = Cluster::start();
     let port = cluster.url.rsplit(':').next().unwrap();

@@ -92,6 +92,7 @@ impl ServerProcess {
 /// Runs the fork server. In each child, this goes on as that child's supervisor.
 pub(crate) fn main() -> anyhow::Result<ExitCode> {
     rustix::thread::set_name(c"skep-forkserver")?;
+    close_inherited_descriptors()?;
     let worker = MessageSocket::from_stdin()?;
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     // Asking now saves each supervisor from running bubblewrap twice.
@@ -122,6 +123,23 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Closes what the worker's own parent left open, such as a lock file or a key. Every sandbox would
+/// inherit it otherwise.
+fn close_inherited_descriptors() -> io::Result<()> {
+    let names = std::fs::read_dir("/proc/self/fd")?.map(|entry| Ok(entry?.file_name()));
+    for name in names.collect::<io::Result<Vec<_>>>()? {
+        if let Ok(descriptor @ 3..) = name.to_string_lossy().parse() {
+            #[allow(unsafe_code)]
+            // SAFETY: this process has one thread, and owns no descriptor yet. The one with which
+            // it has listed them is closed already, so closing that only fails.
+            unsafe {
+                libc::close(descriptor);
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Sets whether the kernel reaps this process's children, so that nobody has to wait for them.
