@@ -36,6 +36,7 @@ use crate::running::RunningJobs;
 use crate::support::{lock, now};
 use crate::{Error, Result};
 
+const TRIES_FOR_SOLUTION: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// A grading looks this often at whether its hand-in and its checks still exist.
@@ -147,7 +148,7 @@ impl Grader {
         let latest = match lock(&self.stages).get(&hand_in.id) {
             Some(Stage::Running(jobs)) => jobs.latest(),
             Some(Stage::Pausing(reason)) => {
-                return format!("{reason} Skep will try again, and this costs no attempt.");
+                return format!("{reason} Skep will try again by itself.");
             }
             None => return "Waiting for its turn.".into(),
         };
@@ -231,7 +232,7 @@ impl Grader {
             return Ok(());
         };
         tokio::select! {
-            report = self.examine(&assignment, hand_in) => {
+            report = self.examine_patiently(&assignment, hand_in) => {
                 Ok(store.save_report(hand_in, &report?, &assignment.fingerprint, now()).await?)
             }
             outcome = self.until_pointless(&assignment, hand_in) => outcome,
@@ -280,6 +281,26 @@ impl Grader {
             expected: HashMap::new(),
             is_of_solution: false,
         }
+    }
+
+    /// The solution has passed these checks before. So if it fails now, the cause may well be a
+    /// passing one, which must not cost the student their points.
+    async fn examine_patiently(
+        &self,
+        assignment: &AssignmentRecord,
+        hand_in: &HandInRecord,
+    ) -> Result<Report> {
+        for _ in 1..TRIES_FOR_SOLUTION {
+            let report = self.examine(assignment, hand_in).await?;
+            if report
+                .checks
+                .iter()
+                .all(|check| check.solution_failure.is_none())
+            {
+                return Ok(report);
+            }
+        }
+        self.examine(assignment, hand_in).await
     }
 
     async fn examine(
