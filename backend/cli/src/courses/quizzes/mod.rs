@@ -85,7 +85,7 @@ pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<Exi
         }
         Command::Show(Named { quiz }) => show(&client.quiz(&quiz).await?, as_json)?,
         Command::Start(Named { quiz }) => {
-            taking::print_attempt(&client.start_quiz_attempt(&quiz).await?, as_json)?
+            taking::print_attempt(&client.start_quiz_attempt(&quiz).await?, as_json)?;
         }
         Command::Answer(flags) => taking::answer(client, flags).await?,
         Command::Submit(Named { quiz }) => taking::submit(client, &quiz, as_json).await?,
@@ -94,7 +94,7 @@ pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<Exi
         Command::Push(flags) => teaching::push(client, flags, as_json).await?,
         Command::Export(Named { quiz }) => teaching::export(client, &quiz).await?,
         Command::Set { named, settings } => {
-            teaching::save(client, &named.quiz, settings, None, as_json).await?
+            teaching::save(client, &named.quiz, settings, None, as_json).await?;
         }
         Command::Extend { named, extension } => {
             let extension = extension.read()?;
