@@ -67,7 +67,8 @@ impl BuildCounter {
     }
 }
 
-/// The seconds from the common start until a student's work was acknowledged, and until it was done.
+/// The seconds from the common start until a student's work was acknowledged, and until it was
+/// done.
 struct Served {
     acknowledged_s: f64,
     done_s: f64,
@@ -108,7 +109,8 @@ impl Class {
         Self { cluster, students }
     }
 
-    /// Every student calls `begin` at the same moment, and then `finish` with the id that it returns.
+    /// Every student calls `begin` at the same moment, and then `finish` with the id that it
+    /// returns.
     fn serve(&self, begin: fn(&User, &str) -> i64, finish: fn(&User, i64)) -> Vec<Served> {
         let start = Instant::now();
         let serve_one = |number: usize| {
@@ -174,7 +176,8 @@ fn wait_for_success(student: &User, id: i64) {
     assert_eq!(job["outcome"]["cause"], "completed", "{job:#}");
 }
 
-/// Serves a new class, prints what happened, and returns the seconds until its last student was done.
+/// Serves a new class, prints what happened, and returns the seconds until its last student was
+/// done.
 fn measure(what: &str, size: usize, begin: fn(&User, &str) -> i64, finish: fn(&User, i64)) -> f64 {
     let class = Class::of(size);
     let builds = BuildCounter::watching(&class.cluster);
@@ -183,8 +186,8 @@ fn measure(what: &str, size: usize, begin: fn(&User, &str) -> i64, finish: fn(&U
     let acknowledged = sorted(served.iter().map(|student| student.acknowledged_s));
     let done = sorted(served.iter().map(|student| student.done_s));
     println!(
-        "{size} {what} are acknowledged within {:.1} s, and take {} builds. The first is done after \
-         {:.1} s, half after {:.1} s and all after {:.1} s. The server's peak is {} MiB.",
+        "{size} {what} are acknowledged within {:.1} s, and take {} builds. The first is done \
+         after {:.1} s, half after {:.1} s and all after {:.1} s. The server's peak is {} MiB.",
         acknowledged[size - 1],
         builds.count(),
         done[0],
@@ -195,7 +198,8 @@ fn measure(what: &str, size: usize, begin: fn(&User, &str) -> i64, finish: fn(&U
     done[size - 1]
 }
 
-/// In the order of arrival, all of the eager student's hand-ins would come before any of the others.
+/// In the order of arrival, all of the eager student's hand-ins would come before any of the
+/// others.
 fn measure_turns(size: usize) {
     let mut class = Class::of(size + 1);
     let eager = class.students.pop().unwrap();
@@ -214,8 +218,8 @@ fn measure_turns(size: usize) {
         .filter(|hand_in| hand_in["state"] == "graded")
         .count();
     println!(
-        "One student hands in {EAGER_HAND_INS} times, just before {size} others do once. When all of \
-         those have their grades, that student has {graded}."
+        "One student hands in {EAGER_HAND_INS} times, just before {size} others do once. When all \
+         of those have their grades, that student has {graded}."
     );
     for id in ids {
         wait_for_full_marks(&eager, id);
@@ -238,8 +242,8 @@ fn main() {
         || measure("plain jobs", size, submit_array, wait_for_success),
     );
     println!(
-        "Grading {size} hand-ins of {RUNS} runs takes {graded_s:.1} s, and the same builds and runs \
-         take {plain_s:.1} s as plain jobs, a ratio of {:.2}.",
+        "Grading {size} hand-ins of {RUNS} runs takes {graded_s:.1} s, and the same builds and \
+         runs take {plain_s:.1} s as plain jobs, a ratio of {:.2}.",
         graded_s / plain_s
     );
     measure_turns(size);

@@ -60,7 +60,8 @@ fn printing_the_answer_earns_nothing() {
         "no rank sent a point-to-point message",
     );
 
-    // An answer that feedback has shown to one student is of no use to another, nor in a hidden check.
+    // An answer that feedback has shown to one student is of no use to another, nor in a hidden
+    // check.
     let definition = "title = \"Echo\"\n[[check]]\nargs = [\"{seed}\"]\n[[check]]\nargs = [\"{seed}\"]\nhidden = true\n";
     class.push(
         "echo",

@@ -74,7 +74,8 @@ fn every_shipped_exercise_passes_with_its_solution_and_fails_with_its_starter() 
 
         let solution = hand_in(&class, name, &folder.join("solution"));
         for check in solution["checks"].as_array().unwrap() {
-            // A check has times only if every timed run was right. On a busy machine, they are noise.
+            // A check has times only if every timed run was right. On a busy machine, they are
+            // noise.
             let was_timed = check["speeds"] != json!([]);
             assert!(check["passed"] == true || was_timed, "{name}: {check:#}");
         }
