@@ -3,9 +3,10 @@
 //! The database alone says what is left to do. A grading keeps nothing until its report is
 //! complete, so after a crash, a lost node or any other error it simply begins again.
 //!
-//! Each student's hand-ins to one assignment are graded one at a time. Their jobs are the student's
-//! own to the scheduler, which therefore serves the class in turn.
+//! Each student's hand-ins to one assignment are graded one at a time. The students take turns
+//! in the order in which they handed in, and their jobs are their own to the scheduler.
 
+mod admission;
 mod checkers;
 mod examination;
 mod expectations;
@@ -24,6 +25,7 @@ use skep_model::{Content, JobFile, JobState, User, UserId};
 use skep_store::{AssignmentRecord, HandInRecord, Lease, RunKey, Store};
 use tokio::sync::watch;
 
+use self::admission::Admission;
 use self::examination::{Examination, Setbacks};
 use self::jobs::{GradingJobs, JobList};
 use self::programs::Program;
@@ -37,6 +39,7 @@ use crate::support::{lock, now};
 use crate::{Error, Result};
 
 const TRIES_FOR_SOLUTION: u32 = 3;
+const FEWEST_PLACES: usize = 4;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// A grading looks this often at whether its hand-in and its checks still exist.
@@ -74,6 +77,8 @@ pub(crate) struct Grader {
     /// This signals any change to a hand-in or to a grade.
     pub changes: watch::Sender<()>,
     lines: Turns<Line>,
+    new_hand_ins: Admission,
+    regrades: Admission,
     stages: Mutex<HashMap<i64, Stage>>,
 }
 
@@ -110,6 +115,8 @@ impl Grader {
             services,
             changes,
             lines: Turns::default(),
+            new_hand_ins: Admission::default(),
+            regrades: Admission::default(),
             stages: Mutex::default(),
         });
         grader.wake_all(None).await?;
@@ -187,6 +194,16 @@ impl Grader {
             .find(|hand_in| !is_pausing(hand_in)))
     }
 
+    /// Returns how many gradings it takes to keep the cluster busy. Slurm's size is not known.
+    fn places(&self) -> usize {
+        let view = &self.services.feed.snapshot().view;
+        if view.queues.iter().any(|queue| queue.is_slurms()) {
+            return usize::MAX;
+        }
+        let cores: u32 = view.nodes.iter().map(|node| node.resources.cores).sum();
+        FEWEST_PLACES.max(cores as usize)
+    }
+
     fn spawn_work(self: &Arc<Self>, line: Line) {
         tokio::spawn(self.clone().work_through(line));
     }
@@ -205,7 +222,14 @@ impl Grader {
                 }
             };
 
-            match self.grade(&hand_in).await {
+            let admission = if line.is_regrade {
+                &self.regrades
+            } else {
+                &self.new_hand_ins
+            };
+            // The work is boxed only once it is admitted, so that a waiting class takes little memory.
+            let grading = async { Box::pin(self.grade(&hand_in)).await };
+            match admission.run(self.places(), grading).await {
                 Ok(()) => pause = FIRST_PAUSE,
                 Err(error) => {
                     tracing::warn!("Cannot grade hand-in {} yet: {error}", hand_in.id);
