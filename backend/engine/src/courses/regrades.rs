@@ -1,6 +1,6 @@
 //! Grades a class's hand-ins again, and shows whose grades would change before any does.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use skep_courses::grades::{Attempt, grade};
@@ -73,9 +73,16 @@ impl Regrades {
 
     async fn view(&self, assignment: &AssignmentRecord) -> Result<Regrade> {
         let hand_ins = self.store.hand_ins(assignment.id, None).await?;
+
+        // Teachers and assistants hand in only to try it, and are not in the grades.
+        let students = self.store.course_students(assignment.course_id).await?;
+        let students: HashSet<UserId> =
+            students.iter().filter_map(|student| student.user).collect();
         let mut by_user: HashMap<UserId, Vec<&HandInRecord>> = HashMap::new();
-        for hand_in in hand_ins.iter().filter(|hand_in| hand_in.attempt.is_some()) {
-            by_user.entry(hand_in.user).or_default().push(hand_in);
+        for hand_in in &hand_ins {
+            if hand_in.attempt.is_some() && students.contains(&hand_in.user) {
+                by_user.entry(hand_in.user).or_default().push(hand_in);
+            }
         }
 
         let mut changes = Vec::new();
@@ -125,8 +132,7 @@ impl Regrades {
             before.adjustment,
         );
 
-        // Teachers and assistants hand in only to try it, and have no grade to change.
-        let is_change = before.points.is_some() && before.points != after.points;
+        let is_change = before.points != after.points;
         Ok(is_change.then(|| RegradeChange {
             user: student.user_name.clone(),
             before: before.points,
