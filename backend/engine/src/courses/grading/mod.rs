@@ -172,6 +172,11 @@ impl Grader {
         }
     }
 
+    /// Whether the hand-in's grading has met an error, and waits to begin again.
+    pub fn is_pausing(&self, hand_in: &HandInRecord) -> bool {
+        matches!(lock(&self.stages).get(&hand_in.id), Some(Stage::Pausing(_)))
+    }
+
     async fn next_in(&self, line: Line) -> Result<Option<HandInRecord>> {
         let hand_ins = self
             .services
@@ -185,13 +190,10 @@ impl Grader {
                 hand_in.points.is_none()
             }
         };
-        let stages = lock(&self.stages);
-        let is_pausing =
-            |hand_in: &HandInRecord| matches!(stages.get(&hand_in.id), Some(Stage::Pausing(_)));
         Ok(hand_ins
             .into_iter()
             .filter(is_due)
-            .find(|hand_in| !is_pausing(hand_in)))
+            .find(|hand_in| !self.is_pausing(hand_in)))
     }
 
     /// Returns how many gradings it takes to keep the cluster busy. Slurm's size is not known.

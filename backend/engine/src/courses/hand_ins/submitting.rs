@@ -147,9 +147,10 @@ impl HandIns {
     ) -> Result<Option<u32>> {
         if kind == HandInKind::Check {
             let own = self.store.hand_ins(assignment.id, Some(actor.id)).await?;
-            let unfinished = own
-                .iter()
-                .filter(|check| check.attempt.is_none() && check.points.is_none());
+            // A check that cannot be run may never end, and must not keep its author from the next.
+            let unfinished = own.iter().filter(|check| {
+                check.attempt.is_none() && check.points.is_none() && !self.grader.is_pausing(check)
+            });
             if unfinished.count() >= MAX_UNFINISHED_CHECKS {
                 return Err(Error::QueueFull(
                     "Your earlier checks are still running. Wait for one of them to end.".into(),
