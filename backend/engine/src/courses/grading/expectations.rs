@@ -24,16 +24,20 @@ impl<'a> Examination<'a> {
         let services = self.jobs.services.clone();
         let mut setbacks = Setbacks::new();
 
-        // A whole class may need the same outputs at once, and one run of the solution serves them all.
-        let turn = services.solution_runs.lock(self.assignment.id).await;
-        self.load_or_make(common, &mut setbacks).await?;
-        drop(turn);
+        // A whole class may need the same outputs at once, and one run of the solution serves them
+        // all. That run may wait long in the queue, so nobody waits for it who does not need it.
+        let missing = self.load_stored(common).await?;
+        if !missing.is_empty() {
+            let _turn = services.solution_runs.lock(self.assignment.id).await;
+            self.load_or_make(missing, &mut setbacks).await?;
+        }
 
         self.load_or_make(seeded, &mut setbacks).await?;
         Ok(setbacks)
     }
 
-    async fn load_or_make(&mut self, runs: Vec<Run<'a>>, setbacks: &mut Setbacks) -> Result<()> {
+    /// Returns the runs whose output is not stored.
+    async fn load_stored(&mut self, runs: Vec<Run<'a>>) -> Result<Vec<Run<'a>>> {
         let store = self.services().store.clone();
         let mut missing = Vec::new();
         for run in runs {
@@ -50,9 +54,17 @@ impl<'a> Examination<'a> {
             }
         }
 
+        Ok(missing)
+    }
+
+    async fn load_or_make(&mut self, runs: Vec<Run<'a>>, setbacks: &mut Setbacks) -> Result<()> {
+        let missing = self.load_stored(runs).await?;
         if !missing.is_empty() {
             let made = self.run_solution(missing, setbacks).await?;
-            store.save_expected_outputs(self.assignment, &made).await?;
+            self.services()
+                .store
+                .save_expected_outputs(self.assignment, &made)
+                .await?;
         }
         Ok(())
     }
