@@ -164,13 +164,6 @@ impl Report {
         rounded(self.checks.iter().map(|check| check.max_points).sum())
     }
 
-    /// Whether every check could be made.
-    pub fn is_complete(&self) -> bool {
-        self.checks
-            .iter()
-            .all(|check| check.status != CheckStatus::NotGraded)
-    }
-
     /// Takes out all that a student may not see. Every report passes through here on its way to one.
     pub fn for_student(mut self) -> Self {
         for check in &mut self.checks {
