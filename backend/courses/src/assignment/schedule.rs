@@ -2,7 +2,7 @@
 
 use jiff::ToSpan;
 use jiff::tz::TimeZone;
-use skep_model::{Invalid, Timestamp, parse_last_day, parse_time};
+use skep_model::{Invalid, Timestamp, parse_last_day, parse_time, words};
 
 use super::document::{self, Table, Value, whole_lines};
 use super::{Counting, Schedule};
@@ -109,6 +109,22 @@ impl Schedule {
             ),
             _ => None,
         }
+    }
+
+    /// Tells a teacher which settings of the `earlier` schedule a push has changed. Their own copy
+    /// of the folder does not have what was set on the server.
+    pub fn note_on_replacing(&self, earlier: &Self, zone: &TimeZone) -> Option<String> {
+        let pairs = earlier.entries(zone).into_iter().zip(self.entries(zone));
+        let replaced: Vec<String> = pairs
+            .filter(|(before, after)| before != after)
+            .filter_map(|((key, value), _)| Some(format!("`{key} = {}`", value?)))
+            .collect();
+        (!replaced.is_empty()).then(|| {
+            format!(
+                "The schedule is now that of assignment.toml, and no longer has {}.",
+                words::join(replaced)
+            )
+        })
     }
 
     /// Returns each key with its value in TOML. A key that has its default has no value.

@@ -24,6 +24,27 @@ fn schedule_of(definition: &str) -> Schedule {
 }
 
 #[test]
+fn a_push_names_the_settings_that_it_replaces() {
+    let pushed = schedule_of(DEFINITION);
+    let earlier = Schedule {
+        late_penalty: Some(10.0),
+        attempts: Some(5),
+        ..pushed.clone()
+    };
+    let note = pushed.note_on_replacing(&earlier, &zone()).unwrap();
+    assert!(
+        note.ends_with("has `late_penalty = 10`, `attempts = 5`."),
+        "{note}"
+    );
+
+    assert_eq!(pushed.note_on_replacing(&pushed, &zone()), None);
+    assert_eq!(
+        pushed.note_on_replacing(&Schedule::default(), &zone()),
+        None
+    );
+}
+
+#[test]
 fn a_time_without_an_offset_is_in_the_servers_zone() {
     let times = [
         ("2027-07-01T12:00:00Z", "2027-07-01T12:00:00Z"),
