@@ -133,6 +133,11 @@ fn notes(assignment: &Assignment, files: &Files) -> Vec<String> {
             "There is no task in {TASK_FILE}, so students see only the title and the checks."
         ));
     }
+    if assignment.task.contains(char::REPLACEMENT_CHARACTER) {
+        notes.push(format!(
+            "Students cannot read some letters of {TASK_FILE}. Save it as UTF-8."
+        ));
+    }
     if files.beneath(STARTER_FOLDER).next().is_none() {
         notes.push(format!(
             "There is nothing in {STARTER_FOLDER}/, so students begin with an empty folder."
