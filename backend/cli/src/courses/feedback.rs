@@ -125,7 +125,7 @@ fn describe_failure(failure: &Failure) -> Vec<String> {
         failure.input.as_deref().unwrap_or_default(),
     ));
     lines.extend(excerpt("Output:", &failure.output));
-    lines.extend(excerpt("Standard error:", &failure.errors));
+    lines.extend(last_lines("Standard error:", &failure.errors));
     lines
 }
 
@@ -148,6 +148,17 @@ fn excerpt(label: &str, text: &str) -> Vec<String> {
     if text.lines().count() > MAX_EXCERPT_LINES {
         lines.push(format!("{INDENT}(--json prints more)"));
     }
+    lines
+}
+
+/// Returns the last lines of a text under a label. A Python traceback names its cause at the end.
+fn last_lines(label: &str, text: &str) -> Vec<String> {
+    let skipped = text.lines().count().saturating_sub(MAX_EXCERPT_LINES);
+    if skipped == 0 {
+        return excerpt(label, text);
+    }
+    let mut lines = vec![label.to_owned(), format!("{INDENT}(--json prints more)")];
+    lines.extend(indented(text.lines().skip(skipped)));
     lines
 }
 
@@ -206,6 +217,18 @@ mod tests {
         ];
         let text = describe_with(json!([failed_check("shift", failure)]));
         assert_eq!(text, expected.join("\n"));
+    }
+
+    #[test]
+    fn a_long_traceback_keeps_its_cause() {
+        let errors = "File runpy\n".repeat(MAX_EXCERPT_LINES) + "ZeroDivisionError";
+        let failure = json!({
+            "ranks": 2, "message": "It failed.", "args": [], "findings": [], "marks": [],
+            "output": "", "errors": errors,
+        });
+
+        let text = describe_with(json!([failed_check("shift", failure)]));
+        assert!(text.contains("ZeroDivisionError"), "{text}");
     }
 
     #[test]
