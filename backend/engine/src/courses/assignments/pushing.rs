@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use bytesize::ByteSize;
+use jiff::tz::TimeZone;
 use skep_courses::assignment::DEFINITION_FILE;
 use skep_courses::rest::Pushed;
 use skep_courses::{CheckResult, Failure, Report, Slug};
-use skep_model::{Action, Content, JobFile, NodeState, User, overlay};
+use skep_model::{Action, Content, JobFile, NodeState, Timestamp, User, overlay};
 use skep_store::{AssignmentRecord, Lease, RunKey};
 
 use super::Assignments;
@@ -55,6 +56,11 @@ fn describe_check(result: &CheckResult, assignment: &AssignmentRecord) -> String
         cause += "\nThe solution printed something else when it was run again, so no hand-in could match it. Print \
                   times to standard error. For lines that come in any order, give the check order = \"any\".";
     }
+    let checks = &assignment.definition.checks;
+    let has_data = checks.iter().any(|other| !other.files.is_empty());
+    if !has_difference && has_data && check.is_some_and(|check| check.files.is_empty()) {
+        cause += "\nThis check gets no file of data/. If it needs one, name it in its `files`.";
+    }
     format!(
         "The solution does not pass the check \"{}\". {cause}",
         result.name
@@ -93,6 +99,7 @@ impl Assignments {
             .store
             .assignment_named(access.course.id, name.as_str())
             .await?;
+        let last_saved_at = earlier.as_ref().map(|earlier| earlier.pushed_at);
         if earlier.is_none() {
             self.check_new_name(&access, &name).await?;
         }
@@ -109,16 +116,19 @@ impl Assignments {
         let sent = self.store_upload(actor, upload, base.is_empty()).await?;
         let files = overlay(base, &sent);
         self.require_room(actor, earlier.as_ref(), &files).await?;
-        let (mut assignment, notes) = self.read(&access, name, &files).await?;
+        let (mut assignment, mut notes) = self.read(&access, name, &files).await?;
+        if let Some(earlier) = &earlier {
+            let schedule = &assignment.definition.schedule;
+            let zone = TimeZone::system();
+            notes.extend(schedule.note_on_replacing(&earlier.definition.schedule, &zone));
+        }
 
         let mut outputs = Vec::new();
         if earlier.is_none_or(|earlier| earlier.fingerprint != assignment.fingerprint) {
             outputs = self.prove(actor, &assignment, &files, &lease).await?;
         }
 
-        // The solution may have waited long, and the actor may no longer be a teacher.
-        let access = self.courses.by_id(actor, access.course.id).await?;
-        access.authorize(actor, Action::Change)?;
+        let access = self.recheck(actor, &assignment, last_saved_at).await?;
         assignment.id = self
             .store
             .save_assignment(&assignment, &files, actor)
@@ -133,6 +143,34 @@ impl Assignments {
         }
         self.grader.wake_all(Some(assignment.id)).await?;
         self.pushed(actor, &access, assignment, notes).await
+    }
+
+    /// The solution may have waited long. Meanwhile the actor may have left the course, and
+    /// somebody may have changed the assignment or given its name to a quiz.
+    async fn recheck(
+        &self,
+        actor: &User,
+        new: &AssignmentRecord,
+        last_saved_at: Option<Timestamp>,
+    ) -> Result<CourseAccess> {
+        let access = self.courses.by_id(actor, new.course_id).await?;
+        access.authorize(actor, Action::Change)?;
+
+        let present = self
+            .store
+            .assignment_named(new.course_id, new.name.as_str())
+            .await?;
+        if present.map(|present| present.pushed_at) != last_saved_at {
+            return Err(Error::Changed(
+                "The assignment was changed or deleted while its solution ran, so nothing was \
+                 saved. Look at it, and push again."
+                    .into(),
+            ));
+        }
+        if last_saved_at.is_none() {
+            self.check_new_name(&access, &new.name).await?;
+        }
+        Ok(access)
     }
 
     /// Pushes a folder of the actor's home folder.
