@@ -146,13 +146,12 @@ impl Store {
             .collect()
     }
 
-    /// Returns the size of all that a user has handed in to an assignment. A content counts once.
-    pub async fn hand_in_bytes(&self, assignment: i64, user: UserId) -> Result<u64> {
+    /// Returns the size of all that a user has handed in or had checked. A content counts once.
+    pub async fn hand_in_bytes(&self, user: UserId) -> Result<u64> {
         let bytes = sqlx::query_scalar!(
             r#"SELECT coalesce(sum(size), 0) AS "bytes!: i64" FROM
                    (SELECT DISTINCT digest, size FROM hand_ins JOIN hand_in_files ON hand_in_id = id
-                    WHERE assignment_id = ? AND user_id = ? AND attempt IS NOT NULL)"#,
-            assignment,
+                    WHERE user_id = ?)"#,
             user.0
         );
         Ok(bytes.fetch_one(&self.readers).await? as u64)

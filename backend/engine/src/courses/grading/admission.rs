@@ -6,13 +6,18 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use skep_model::UserId;
 use tokio::sync::{Mutex, watch};
+
+use super::turns::Turns;
 
 /// After this time a grading no longer counts, since it may be waiting for nodes that others do not need.
 const LONGEST_HOLD: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub(super) struct Admission {
+    /// Each user has one place in the line at a time, however many assignments they hand in to.
+    users: Turns<UserId>,
     /// Those who wait line up here, in the order in which they came.
     line: Mutex<()>,
     admitted: watch::Sender<usize>,
@@ -40,13 +45,15 @@ impl Admission {
     }
 
     /// Begins the work once fewer than `places` others count.
-    pub async fn run<T>(&self, places: usize, work: impl Future<Output = T>) -> T {
+    pub async fn run<T>(&self, user: UserId, places: usize, work: impl Future<Output = T>) -> T {
+        let turn = self.users.lock(user).await;
         let place = self.take_place(places).await;
         let mut work = pin!(work);
         if let Ok(outcome) = tokio::time::timeout(LONGEST_HOLD, &mut work).await {
             return outcome;
         }
         drop(place);
+        drop(turn);
         work.await
     }
 }
@@ -62,9 +69,9 @@ mod tests {
     #[tokio::test]
     async fn a_place_that_comes_free_goes_to_the_one_who_has_waited_longest() {
         let admission = Admission::default();
-        let mut first = Box::pin(admission.run(1, pending::<()>()));
-        let mut second = Box::pin(admission.run(1, ready("second")));
-        let mut third = Box::pin(admission.run(1, ready("third")));
+        let mut first = Box::pin(admission.run(UserId(1), 1, pending::<()>()));
+        let mut second = Box::pin(admission.run(UserId(2), 1, ready("second")));
+        let mut third = Box::pin(admission.run(UserId(3), 1, ready("third")));
         assert_eq!((&mut first).now_or_never(), None);
         assert_eq!((&mut second).now_or_never(), None);
 

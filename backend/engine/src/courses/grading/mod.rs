@@ -231,7 +231,7 @@ impl Grader {
             };
             // The work is boxed only once it is admitted, so that a waiting class takes little memory.
             let grading = async { Box::pin(self.grade(&hand_in)).await };
-            match admission.run(self.places(), grading).await {
+            match admission.run(line.user, self.places(), grading).await {
                 Ok(()) => pause = FIRST_PAUSE,
                 Err(error) => {
                     tracing::warn!("Cannot grade hand-in {} yet: {error}", hand_in.id);

@@ -21,9 +21,9 @@ use crate::{Error, Result};
 const MAX_FILES: usize = 2000;
 const MAX_BYTES: u64 = 64 << 20;
 /// Hand-ins do not count against a quota, which would then cost points. These limits hold instead,
-/// for one student and one assignment.
+/// the first for each assignment and the second for all of a user's courses together.
 const MAX_ATTEMPTS: u32 = 1000;
-const MAX_BYTES_OF_ALL_ATTEMPTS: u64 = 512 << 20;
+const MAX_BYTES_PER_USER: u64 = 2 << 30;
 const MAX_UNFINISHED_CHECKS: usize = 3;
 
 /// A hand-in whose files are stored, and that has yet to be recorded.
@@ -145,6 +145,12 @@ impl HandIns {
         kind: HandInKind,
         at: Timestamp,
     ) -> Result<Option<u32>> {
+        if self.store.hand_in_bytes(actor.id).await? > MAX_BYTES_PER_USER {
+            return Err(Error::OverQuota(format!(
+                "Your hand-ins hold more than {}, which is the most. Tell your teacher.",
+                ByteSize(MAX_BYTES_PER_USER)
+            )));
+        }
         if kind == HandInKind::Check {
             let own = self.store.hand_ins(assignment.id, Some(actor.id)).await?;
             // A check that cannot be run may never end, and must not keep its author from the next.
@@ -166,12 +172,9 @@ impl HandIns {
         {
             return Err(Error::WrongState(refusal));
         }
-        if attempts_used >= MAX_ATTEMPTS
-            || self.store.hand_in_bytes(assignment.id, actor.id).await? > MAX_BYTES_OF_ALL_ATTEMPTS
-        {
+        if attempts_used >= MAX_ATTEMPTS {
             return Err(Error::OverQuota(format!(
-                "An assignment takes at most {MAX_ATTEMPTS} hand-ins, or {}, from one student.",
-                ByteSize(MAX_BYTES_OF_ALL_ATTEMPTS)
+                "An assignment takes at most {MAX_ATTEMPTS} hand-ins from one student."
             )));
         }
         Ok(Some(attempts_used + 1))
