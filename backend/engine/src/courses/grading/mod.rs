@@ -22,6 +22,7 @@ use std::time::Duration;
 
 use skep_courses::Report;
 use skep_model::{Content, JobFile, JobState, User, UserId};
+use skep_scheduler::NeverFits;
 use skep_store::{AssignmentRecord, HandInRecord, Lease, RunKey, Store};
 use tokio::sync::watch;
 
@@ -91,6 +92,10 @@ pub(crate) struct Trial {
 /// Other errors may name the solution's files or hidden ones, so they are only logged.
 fn reason_for_student(error: &Error) -> String {
     match error {
+        // The scheduler's advice is for whoever chose the size, and would give away a hidden check's.
+        Error::NeverFits(NeverFits::Size(_)) => {
+            "The cluster is too small for a check just now.".into()
+        }
         Error::NeverFits(_) | Error::WrongState(_) | Error::QueueFull(_) | Error::DiskFull => {
             error.to_string()
         }
