@@ -203,11 +203,19 @@ impl<'a> Folder<'a> {
         let mut missing = Vec::new();
         for folder in BTreeSet::from_iter(paths.flat_map(FilePath::folders)) {
             let real = self.real_path(folder);
-            match self.top.metadata(&real).map_err(Error::at(folder)) {
-                Ok(found) if found.is_dir() => {}
-                Err(Error::Missing(_)) if self.top.symlink_metadata(&real).is_err() => {
+            // One look must decide for a real folder, since another upload may be making it just now.
+            let mut found = match self.top.symlink_metadata(&real).map_err(Error::at(folder)) {
+                Err(Error::Missing(_)) => {
                     missing.push(folder);
+                    continue;
                 }
+                found => found,
+            };
+            if found.as_ref().is_ok_and(Metadata::is_symlink) {
+                found = self.top.metadata(&real).map_err(Error::at(folder));
+            }
+            match found {
+                Ok(found) if found.is_dir() => {}
                 Ok(_) | Err(Error::Missing(_)) => return Err(Error::FileAndFolder(folder.into())),
                 Err(error) => return Err(error),
             }

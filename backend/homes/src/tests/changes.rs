@@ -30,6 +30,28 @@ fn a_save_keeps_the_mode_and_needs_the_tag_of_what_a_job_last_wrote() {
 }
 
 #[test]
+fn uploads_that_need_the_same_new_folder_at_once_all_arrive() {
+    const UPLOADS: usize = 4;
+    const FOLDERS: usize = 50;
+    let fixture = Fixture::new(false);
+    let upload = |name: usize| {
+        for folder in 0..FOLDERS {
+            let file = format!("{folder}/a/b/c/{name}");
+            fixture
+                .add(&[(&file, &name.to_string())], IfPresent::Refuse)
+                .unwrap();
+        }
+    };
+
+    std::thread::scope(|scope| {
+        for name in 0..UPLOADS {
+            scope.spawn(move || upload(name));
+        }
+    });
+    assert_eq!(fixture.paths().len(), UPLOADS * FOLDERS);
+}
+
+#[test]
 fn files_that_do_not_all_fit_or_would_clash_change_nothing() {
     for_each_kind_of_server(|fixture| {
         fixture
