@@ -115,7 +115,7 @@ fn a_script_starts_in_the_mount_that_it_names() {
         &format!("#SBATCH -D {folder}/absent\ntrue\n"),
     );
     assert_eq!(job["outcome"]["cause"], "exit_code");
-    assert_has(&job["notes"], "No such file or directory");
+    assert_has(&job["outcome"]["message"], "No such file or directory");
 }
 
 #[test]
