@@ -160,6 +160,13 @@ pub struct Machine {
     pub slot: Option<crate::AllocationSlot>,
 }
 
+impl Machine {
+    /// Whether the two workers run on one machine, and have a processor in common.
+    pub fn shares_processors_with(&self, other: &Self) -> bool {
+        self.boot_id == other.boot_id && self.cpus.iter().any(|cpu| other.cpus.contains(cpu))
+    }
+}
+
 fn presumed_sharing() -> FolderSharing {
     FolderSharing::MOUNTING
 }

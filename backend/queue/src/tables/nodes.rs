@@ -142,9 +142,6 @@ impl NodeTable {
             *other != name && !matches!(node.contact, Contact::Down | Contact::Revoked)
         });
         let mut machines = others.filter_map(|(_, node)| node.machine.as_deref());
-        !machines.any(|other| {
-            other.boot_id == machine.boot_id
-                && other.cpus.iter().any(|cpu| machine.cpus.contains(cpu))
-        })
+        !machines.any(|other| machine.shares_processors_with(other))
     }
 }

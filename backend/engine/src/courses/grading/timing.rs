@@ -21,25 +21,24 @@ type Timed<T> = std::result::Result<T, Setback>;
 
 /// Whether a worker outside the job may have used the processors of one of the job's nodes.
 fn shares_processors(job: &Job, nodes: &[NodeStatus]) -> bool {
-    let (own, others): (Vec<_>, Vec<_>) = nodes
-        .iter()
-        .filter(|node| node.state != NodeState::Down)
-        .partition(|node| {
-            job.placement
-                .iter()
-                .any(|assignment| assignment.node == node.name)
-        });
-    own.iter()
-        .filter_map(|node| node.machine.as_ref())
-        .any(|machine| {
-            others
-                .iter()
-                .filter_map(|node| node.machine.as_ref())
-                .any(|other| {
-                    other.boot_id == machine.boot_id
-                        && other.cpus.iter().any(|cpu| machine.cpus.contains(cpu))
-                })
-        })
+    let mut own = Vec::new();
+    let mut others = Vec::new();
+    for node in nodes.iter().filter(|node| node.state != NodeState::Down) {
+        if job
+            .placement
+            .iter()
+            .any(|assignment| assignment.node == node.name)
+        {
+            own.extend(node.machine.as_deref());
+        } else {
+            others.extend(node.machine.as_deref());
+        }
+    }
+    own.iter().any(|machine| {
+        others
+            .iter()
+            .any(|other| machine.shares_processors_with(other))
+    })
 }
 
 /// Returns why this run's time says nothing about its program, if it does not.
