@@ -108,7 +108,8 @@ impl Schedule {
 
 /// Makes a student's grade. The schedule must already include their extension.
 ///
-/// Of equally good hand-ins, the latest counts. An adjustment takes no grade below 0.
+/// If several hand-ins are equally good, the latest counts. An adjustment never takes a grade
+/// below 0.
 pub fn grade(schedule: &Schedule, attempts: &[Attempt], adjustment: f64) -> Grade {
     let penalty = |attempt: &Attempt| schedule.penalty(attempt.at, attempt.points.unwrap_or(0.0));
     let worth = |attempt: &Attempt| rounded(attempt.points.unwrap_or(0.0) - penalty(attempt));

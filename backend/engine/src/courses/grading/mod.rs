@@ -4,7 +4,7 @@
 //! complete, so after a crash, a lost node or any other error it simply begins again.
 //!
 //! Each student's hand-ins to one assignment are graded one at a time. The students take turns
-//! in the order in which they handed in, and their jobs are their own to the scheduler.
+//! in the order in which they handed in. The scheduler counts the jobs as each student's own.
 
 mod admission;
 mod checkers;
@@ -39,8 +39,11 @@ use crate::running::RunningJobs;
 use crate::support::{lock, now};
 use crate::{Error, Result};
 
+/// A check is left ungraded once the solution has failed in this many gradings of one hand-in.
 const TRIES_FOR_SOLUTION: u32 = 3;
+/// This many gradings may run at once, however few cores the cluster has.
 const FEWEST_PLACES: usize = 4;
+/// The pause after an error doubles while the errors go on.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// A grading looks this often at whether its hand-in and its checks still exist.
@@ -244,7 +247,7 @@ impl Grader {
                         .insert(hand_in.id, Stage::Pausing(reason_for_student(&error)));
                     self.changes.send_replace(());
 
-                    // The cause may lie in this hand-in alone, and last. So the later ones go ahead.
+                    // This hand-in may never be gradable, so the student's later ones go ahead.
                     drop(turn);
                     self.spawn_work(line);
                     tokio::time::sleep(pause).await;
@@ -263,14 +266,15 @@ impl Grader {
             return Ok(());
         };
         tokio::select! {
-            report = self.examine_patiently(&assignment, hand_in) => {
+            report = self.examine_with_retries(&assignment, hand_in) => {
                 Ok(store.save_report(hand_in, &report?, &assignment.fingerprint, now()).await?)
             }
-            outcome = self.until_pointless(&assignment, hand_in) => outcome,
+            outcome = self.until_outdated(&assignment, hand_in) => outcome,
         }
     }
 
-    async fn until_pointless(
+    /// Returns once the checks have changed, or the hand-in no longer awaits a report.
+    async fn until_outdated(
         &self,
         assignment: &AssignmentRecord,
         hand_in: &HandInRecord,
@@ -314,9 +318,9 @@ impl Grader {
         }
     }
 
-    /// The solution has passed these checks before. So if it fails now, the cause may well be a
-    /// passing one, which must not cost the student their points.
-    async fn examine_patiently(
+    /// The solution has passed these checks before. So if it fails now, the cause may well be
+    /// temporary, and must not cost the student their points.
+    async fn examine_with_retries(
         &self,
         assignment: &AssignmentRecord,
         hand_in: &HandInRecord,
