@@ -17,7 +17,7 @@ fn main() {
     fs::write(out_dir.join("layout.rs"), layout::translate(&header)).expect("OUT_DIR is writable");
 
     // There is one library without the watch, and one for each family of MPIs.
-    let watch_sources = watch_sources();
+    let watch_sources = sources_in(Path::new("probe/watch"));
     let compilers = [
         start_compiler("unwatched", &["probe/unwatched.c".into()], &out_dir),
         start_compiler("open_mpi", &watch_sources, &out_dir),
@@ -29,13 +29,20 @@ fn main() {
     }
 }
 
-fn watch_sources() -> Vec<PathBuf> {
-    let mut sources: Vec<PathBuf> = fs::read_dir("probe/watch")
+/// Returns the C files in a folder and in the folders beneath it.
+fn sources_in(folder: &Path) -> Vec<PathBuf> {
+    let mut sources = Vec::new();
+    for entry in fs::read_dir(folder)
         .expect("the sources are there")
         .flatten()
-        .map(|entry| entry.path())
-        .filter(|path| path.extension().is_some_and(|extension| extension == "c"))
-        .collect();
+    {
+        let path = entry.path();
+        if path.is_dir() {
+            sources.extend(sources_in(&path));
+        } else if path.extension().is_some_and(|extension| extension == "c") {
+            sources.push(path);
+        }
+    }
     sources.sort();
     sources
 }

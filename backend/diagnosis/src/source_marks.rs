@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex_lite::{Captures, Regex};
-use skep_model::{Finding, FindingKind, Frame, Severity, SourceMark};
+use skep_model::{Finding, Frame, Severity, SourceMark};
 
 const MAX_MARKS: usize = 200;
 const MAX_MATCHES_PER_PATTERN: usize = 10 * MAX_MARKS;
@@ -60,14 +60,10 @@ pub fn marks<'a>(
 }
 
 fn marks_of_finding(finding: &Finding) -> Vec<SourceMark> {
-    let severity = match finding.kind {
-        // A run may survive these.
-        FindingKind::NoProgress
-        | FindingKind::UnreceivedMessage
-        | FindingKind::UnfinishedRequest
-        | FindingKind::CollectiveMismatch
-        | FindingKind::TypeMismatch => Severity::Warning,
-        _ => Severity::Error,
+    let severity = if finding.kind.ends_the_run() {
+        Severity::Error
+    } else {
+        Severity::Warning
     };
     let mark_at = |frame: &Frame, message: String| {
         Some(SourceMark {

@@ -8,8 +8,22 @@ use utoipa::ToSchema;
 use crate::{NodeName, words};
 
 /// The kind of a finding. Later releases may add kinds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::EnumIter,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum FindingKind {
     Crash,
     MpiAbort,
@@ -30,9 +44,95 @@ pub enum FindingKind {
     Truncation,
     /// A sanitizer's check, or Fortran's check of bounds, failed.
     FailedCheck,
+    /// An argument of an MPI call has a value that MPI does not allow, although MPI let it pass.
+    InvalidArgument,
+    /// A variable was handed to MPI with a datatype that is not its own.
+    BufferType,
+    /// A call's count reaches beyond the end of its buffer.
+    BufferOverrun,
+    /// A buffer was used before the operation on it had completed.
+    BufferInUse,
+    /// Two buffers share memory, and MPI writes to at least one of them.
+    OverlappingBuffers,
+    /// A derived datatype does not fit the struct or the array that it describes.
+    DatatypeLayout,
+    /// A request was started, awaited or freed in a state that does not allow that.
+    RequestMisuse,
+    /// A communicator, a datatype or another handle was never freed.
+    LeakedHandle,
+    /// A one-sided call was made outside an epoch, or an epoch was opened or closed wrongly.
+    WindowEpoch,
+    /// A one-sided call does not fit its target, or a window's memory is not valid.
+    WindowAccess,
+    /// Two accesses to the same part of a window conflict within one epoch.
+    WindowRace,
+    /// Threads called MPI in a way that the thread level, or MPI itself, does not allow.
+    ThreadMisuse,
+    /// The result depends on the order in which wildcard receives match their messages.
+    MessageRace,
     /// This client does not know the kind, because it is from a later release.
     #[serde(other)]
     Other,
+}
+
+impl FindingKind {
+    /// Returns the heading under which a finding of this kind is shown.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Crash => "Crash",
+            Self::MpiAbort => "MPI_Abort",
+            Self::MpiError => "Error in an MPI call",
+            Self::Exit => "Early exit",
+            Self::MissingFinalize => "No MPI_Finalize",
+            Self::CallBeforeInit => "Call before MPI_Init",
+            Self::CallAfterFinalize => "Call after MPI_Finalize",
+            Self::Deadlock => "Deadlock",
+            Self::NoProgress => "Stalled",
+            Self::UnreceivedMessage => "Unreceived message",
+            Self::UnfinishedRequest => "Unfinished request",
+            Self::CollectiveMismatch => "Collectives differ",
+            Self::TypeMismatch => "Types differ",
+            Self::Truncation => "Message too long",
+            Self::FailedCheck => "Fault in the program",
+            Self::InvalidArgument => "Invalid argument",
+            Self::BufferType => "Wrong datatype for the variable",
+            Self::BufferOverrun => "Count beyond the buffer",
+            Self::BufferInUse => "Buffer still in use",
+            Self::OverlappingBuffers => "Buffers overlap",
+            Self::DatatypeLayout => "Datatype does not fit the data",
+            Self::RequestMisuse => "Request misused",
+            Self::LeakedHandle => "Handle never freed",
+            Self::WindowEpoch => "One-sided epoch misused",
+            Self::WindowAccess => "Invalid window access",
+            Self::WindowRace => "One-sided accesses conflict",
+            Self::ThreadMisuse => "Threads misuse MPI",
+            Self::MessageRace => "Result depends on message order",
+            Self::Other => "Other finding",
+        }
+    }
+
+    /// Whether a finding of this kind says why a rank or the job ended. A run may survive the others.
+    pub fn ends_the_run(self) -> bool {
+        matches!(
+            self,
+            Self::Crash
+                | Self::MpiAbort
+                | Self::MpiError
+                | Self::Exit
+                | Self::MissingFinalize
+                | Self::CallBeforeInit
+                | Self::CallAfterFinalize
+                | Self::Deadlock
+                | Self::Truncation
+                | Self::FailedCheck
+        )
+    }
+
+    /// Returns the page of the manual that explains this kind, such as `findings/deadlock`.
+    pub fn manual_page(self) -> Option<String> {
+        let name: &str = self.into();
+        (self != Self::Other).then(|| format!("findings/{name}"))
+    }
 }
 
 /// One thing that went wrong in a run.

@@ -89,7 +89,7 @@ pub use user::{Account, AccountSource, Role, User, UserId, UserName};
 pub use watch::{
     CallSite, CollectiveLog, CollectiveStep, CommunicatorId, LaunchRecords, MessageCount,
     Operation, OperationKind, PeerTotals, RankRecords, RankSnapshot, RankState, SiteCost, SiteSpan,
-    WaitMode, WatchReport,
+    Violation, WaitMode, WatchReport,
 };
 
 /// Input that breaks a rule. The text is a sentence for the person who gave it.

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::Frame;
+use crate::{FindingKind, Frame};
 
 /// A report on the launches that are running on one node.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -106,6 +106,22 @@ pub struct RankSnapshot {
     pub costs: Vec<SiteCost>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub spans: Vec<SiteSpan>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub violations: Vec<Violation>,
+}
+
+/// The breaches of one of MPI's rules at one site, which could be seen from this rank alone.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Violation {
+    pub kind: FindingKind,
+    pub site: u32,
+    /// A second call that has a part in the mistake.
+    pub other_site: Option<u32>,
+    pub count: u64,
+    /// A sentence on the first breach, without its subject. `{here}` and `{there}` stand for the
+    /// places of the two sites.
+    pub message: String,
+    pub advice: String,
 }
 
 /// Whether a call returns once all of its operations have completed, or once one has.

@@ -23,6 +23,8 @@ enum {
     MAX_SPANS = 512,
     EARLY_STEPS = 24,
     RECENT_STEPS = 8,
+    MAX_VIOLATIONS = 64,
+    MAX_SENTENCE = 400,
 };
 
 enum { ANY = -1, UNKNOWN = -1 };
@@ -97,6 +99,7 @@ typedef struct {
     Number requests;
     Number awaited;
     Number spans;
+    Number violations;
 
     /* These are the operations that a blocking call has posted itself. */
     Number blocking_operation_count;
@@ -186,6 +189,35 @@ typedef struct {
     Number longest;
 } Span;
 
+/* The rules that a rank can check by itself. Each is a kind of finding, and has a page in the
+ * manual. */
+enum Rule {
+    INVALID_ARGUMENT = 1,
+    BUFFER_TYPE,
+    BUFFER_OVERRUN,
+    BUFFER_IN_USE,
+    OVERLAPPING_BUFFERS,
+    DATATYPE_LAYOUT,
+    REQUEST_MISUSE,
+    LEAKED_HANDLE,
+    WINDOW_EPOCH,
+    WINDOW_ACCESS,
+    WINDOW_RACE,
+    THREAD_MISUSE,
+    TYPE_MISMATCH,
+};
+
+/* The breaches of one rule at one site. The sentences describe the first of them. */
+typedef struct {
+    Number rule;
+    Number site;
+    /* This is a second call that has a part in the mistake, or UNKNOWN. */
+    Number other_site;
+    Number count;
+    char message[MAX_SENTENCE];
+    char advice[MAX_SENTENCE];
+} Violation;
+
 typedef struct {
     Header header;
     Site sites[MAX_SITES];
@@ -197,5 +229,6 @@ typedef struct {
     /* The handles of the requests that the present call waits for. */
     Number awaited[MAX_AWAITED];
     Span spans[MAX_SPANS];
+    Violation violations[MAX_VIOLATIONS];
     Peer peers[MAX_RANKS];
 } Record;

@@ -3,6 +3,7 @@
 mod collectives;
 mod leftovers;
 mod mismatches;
+mod violations;
 
 use std::collections::BTreeMap;
 
@@ -10,12 +11,13 @@ use skep_model::Finding;
 
 pub(crate) use collectives::{blocking_disagreement_at, first_disagreement};
 pub(crate) use mismatches::truncation;
+pub(crate) use violations::{LocalMistake, local_mistakes};
 
 use crate::messages::MessageIndex;
 use crate::world::{Rank, World};
 
 /// One launch gets at most this many findings of each kind.
-const MAX_FINDINGS_PER_KIND: usize = 3;
+pub(crate) const MAX_FINDINGS_PER_KIND: usize = 3;
 
 pub(crate) fn find_mistakes<'a>(world: &World<'a>, messages: &MessageIndex<'a>) -> Vec<Finding> {
     let mut findings = Vec::new();

@@ -8,7 +8,9 @@ use skep_model::{
 };
 
 use crate::messages::MessageIndex;
-use crate::mistakes::{find_mistakes, truncation};
+use crate::mistakes::{
+    LocalMistake, MAX_FINDINGS_PER_KIND, find_mistakes, local_mistakes, truncation,
+};
 use crate::performance::profile::profile;
 use crate::stall::{LONG_STALL, stall_duration, stall_finding};
 use crate::world::{World, worlds};
@@ -26,6 +28,9 @@ const MISTAKES_OPENING: &str = "Skep found";
 /// What a run's last records show. Which of it applies depends on the run's outcome.
 #[derive(Default)]
 pub struct Explanation {
+    /// The mistakes that show in one rank's own calls. One of them may be why a rank failed.
+    local_mistakes: Vec<LocalMistake>,
+    /// The mistakes that show when the records of several ranks are compared.
     mistakes: Vec<Finding>,
     /// These are kept for ranks that ended inside a receive, in case that is why they ended.
     truncations: Vec<Truncation>,
@@ -51,9 +56,10 @@ pub fn explain<'a>(
     let mut profiles = Vec::new();
     for world in worlds(nodes) {
         let messages = MessageIndex::of(&world);
-        for mistake in find_mistakes(&world, &messages) {
-            explanation.add_mistake(mistake);
-        }
+        explanation.local_mistakes.extend(local_mistakes(&world));
+        explanation
+            .mistakes
+            .extend(find_mistakes(&world, &messages));
 
         // Only the last launch can explain how the run ended.
         explanation.truncations = find_truncations(&world, &messages);
@@ -63,7 +69,7 @@ pub fn explain<'a>(
             profiles.push(profile(&world));
         }
     }
-    explanation.mistakes.truncate(MAX_MISTAKES);
+
     (explanation, profiles)
 }
 
@@ -97,16 +103,21 @@ pub(crate) fn mentions_mistakes(outcome: &Outcome) -> bool {
     outcome.message.contains(MISTAKES_OPENING)
 }
 
-impl Explanation {
-    /// A script may run the same program many times, so a mistake is kept once for its lines.
-    fn add_mistake(&mut self, mistake: Finding) {
-        let is_same =
-            |known: &Finding| known.kind == mistake.kind && known.lines().eq(mistake.lines());
-        if !self.mistakes.iter().any(is_same) {
-            self.mistakes.push(mistake);
+/// Keeps a few mistakes of each kind. A script may run the same program many times, and two checks
+/// may find the same mistake, so a mistake is kept once for its lines.
+fn distinct(mistakes: impl Iterator<Item = Finding>) -> Vec<Finding> {
+    let mut kept: Vec<Finding> = Vec::new();
+    for mistake in mistakes {
+        let of_kind = || kept.iter().filter(|known| known.kind == mistake.kind);
+        let is_known = of_kind().any(|known| known.lines().eq(mistake.lines()));
+        if !is_known && of_kind().count() < MAX_FINDINGS_PER_KIND && kept.len() < MAX_MISTAKES {
+            kept.push(mistake);
         }
     }
+    kept
+}
 
+impl Explanation {
     /// Returns all of the run's findings, and adds to `outcome` what they explain. A deadlock is not
     /// among them, since it was recorded when it was found.
     pub fn findings(mut self, outcome: &mut Outcome, mut failure: Option<Finding>) -> Vec<Finding> {
@@ -115,15 +126,22 @@ impl Explanation {
         {
             outcome.message.clone_from(&truncation.message);
             failure = Some(truncation.clone());
+        } else if let Some(failure) = &mut failure {
+            self.explain_failure(failure, outcome);
         }
+
+        let local_mistakes = self
+            .local_mistakes
+            .into_iter()
+            .map(|mistake| mistake.finding);
+        let mut mistakes = distinct(local_mistakes.chain(self.mistakes));
 
         if outcome.cause == Cause::Deadlock {
             // A mistake that was given as the deadlock's likely cause is not repeated.
-            self.mistakes
-                .retain(|mistake| !outcome.message.contains(&mistake.message));
+            mistakes.retain(|mistake| !outcome.message.contains(&mistake.message));
         }
 
-        let mistake_count = self.mistakes.len() + usize::from(failure.is_some());
+        let mistake_count = mistakes.len() + usize::from(failure.is_some());
         if outcome.cause == Cause::Completed && mistake_count > 0 {
             let mistakes = count(mistake_count as u64, "mistake");
             outcome.message += &format!(" {MISTAKES_OPENING} {mistakes}.");
@@ -135,8 +153,34 @@ impl Explanation {
         {
             findings.push(stall.finding);
         }
-        findings.extend(self.mistakes);
+        findings.extend(mistakes);
         findings
+    }
+
+    /// Puts the mistake that made a rank fail, if one did, into the words of its failure.
+    fn explain_failure(&mut self, failure: &mut Finding, outcome: &mut Outcome) {
+        let Some(index) = self
+            .local_mistakes
+            .iter()
+            .rposition(|mistake| mistake.explains(failure))
+        else {
+            return;
+        };
+        let message = match failure.kind {
+            // The mistake says all that MPI's error does, and more.
+            FindingKind::MpiError => self.local_mistakes[index].finding.message.clone(),
+            FindingKind::Crash | FindingKind::FailedCheck => format!(
+                "{} {}",
+                failure.message, self.local_mistakes[index].finding.message
+            ),
+            _ => return,
+        };
+
+        if outcome.message == failure.message {
+            outcome.message.clone_from(&message);
+        }
+        failure.message = message;
+        failure.advice = self.local_mistakes.remove(index).finding.advice;
     }
 
     /// Returns the truncated message that made MPI end the run with `error`, if one did.

@@ -4,6 +4,7 @@ mod call_sites;
 mod layout;
 mod tables;
 mod trim;
+mod violations;
 
 use std::fs::File;
 
@@ -116,6 +117,7 @@ pub fn read_record(
     }
 
     snapshot.links = reader.peer_totals();
+    snapshot.violations = reader.violations();
     if snapshot.lost_at.is_none() {
         snapshot.records = Some(RankRecords {
             tallies: reader.tallies(),

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::mem::offset_of;
+
 use std::os::unix::fs::FileExt;
 
 use bytemuck::{Pod, Zeroable};
@@ -35,7 +35,7 @@ pub(super) fn read_rows<Row: Pod>(file: &File, offset: usize, count: usize) -> V
 }
 
 /// `_field` is never called. It tells the compiler the type of the table's rows, and its capacity.
-fn read_table<Row: Pod, const CAPACITY: usize>(
+pub(super) fn read_table<Row: Pod, const CAPACITY: usize>(
     file: &File,
     offset: usize,
     count: i64,
@@ -47,15 +47,25 @@ fn read_table<Row: Pod, const CAPACITY: usize>(
 /// Reads the first `$count` rows of the table that is the field `$field` of the record.
 macro_rules! table {
     ($file:expr, $field:ident, $count:expr) => {
-        read_table($file, offset_of!(Record, $field), $count, |record| {
-            &record.$field
-        })
+        $crate::record::tables::read_table(
+            $file,
+            std::mem::offset_of!($crate::record::layout::Record, $field),
+            $count,
+            |record| &record.$field,
+        )
     };
+}
+pub(super) use table;
+
+/// Returns the text before the first zero byte, without control characters.
+pub(super) fn printable(bytes: &[u8]) -> String {
+    let text = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+    String::from_utf8_lossy(text).replace(char::is_control, " ")
 }
 
 pub(super) struct TableReader<'a> {
-    file: &'a File,
-    header: Header,
+    pub file: &'a File,
+    pub header: Header,
     sites: Vec<layout::Site>,
     texts: Vec<u8>,
     call_sites: &'a mut CallSiteTable,
@@ -77,10 +87,7 @@ impl<'a> TableReader<'a> {
             return None;
         }
         let rest = self.texts.get(usize::try_from(offset).ok()?..)?;
-        let bytes = rest[..rest.len().min(max_bytes)]
-            .split(|&byte| byte == 0)
-            .next()?;
-        Some(String::from_utf8_lossy(bytes).replace(char::is_control, " "))
+        Some(printable(&rest[..rest.len().min(max_bytes)]))
     }
 
     /// Returns the name of a call, a type or a reduction.

@@ -1,7 +1,7 @@
 //! Words the values that several pages of courses show.
 
 use skep_courses::CheckStatus;
-use skep_model::{FindingKind, words};
+use skep_model::words;
 
 /// Writes points with at most two decimals.
 pub(crate) fn points(value: &f64) -> String {
@@ -39,26 +39,5 @@ pub(super) fn look(status: &CheckStatus) -> StatusLook {
         CheckStatus::Partial => look("too slow", '◐', "cautioned"),
         CheckStatus::Failed => look("failed", '✗', "failed"),
         CheckStatus::NotGraded => look("not graded", '?', "queued"),
-    }
-}
-
-pub(super) fn finding_name(kind: &FindingKind) -> &'static str {
-    match kind {
-        FindingKind::Crash => "Crash",
-        FindingKind::MpiAbort => "MPI_Abort",
-        FindingKind::MpiError => "Error in an MPI call",
-        FindingKind::Exit => "Early exit",
-        FindingKind::MissingFinalize => "No MPI_Finalize",
-        FindingKind::CallBeforeInit => "Call before MPI_Init",
-        FindingKind::CallAfterFinalize => "Call after MPI_Finalize",
-        FindingKind::Deadlock => "Deadlock",
-        FindingKind::NoProgress => "Stalled",
-        FindingKind::UnreceivedMessage => "Unreceived message",
-        FindingKind::UnfinishedRequest => "Unfinished request",
-        FindingKind::CollectiveMismatch => "Collectives differ",
-        FindingKind::TypeMismatch => "Types differ",
-        FindingKind::Truncation => "Message too long",
-        FindingKind::FailedCheck => "Fault in the program",
-        FindingKind::Other => "Other finding",
     }
 }

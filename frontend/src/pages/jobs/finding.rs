@@ -13,13 +13,10 @@ const RADIUS: f64 = 24.0;
 const MAX_LABEL_BYTES: usize = 7;
 
 pub(crate) fn title(finding: &Finding) -> &'static str {
-    match finding.kind {
-        FindingKind::NoProgress => "Stalled",
-        FindingKind::UnreceivedMessage => "Unreceived message",
-        FindingKind::UnfinishedRequest => "Unfinished request",
-        FindingKind::CollectiveMismatch => "Collectives differ",
-        FindingKind::TypeMismatch => "Types differ",
-        _ => "Also",
+    if finding.kind.ends_the_run() {
+        "Also"
+    } else {
+        finding.kind.title()
     }
 }
 

@@ -1,0 +1,55 @@
+/* Keeps the table of the rules that the rank has broken. */
+#include "violations.h"
+#include <stdarg.h>
+#include <stdio.h>
+
+/* One rule gets no more rows than this, so that it cannot crowd out the others. */
+enum { MAX_ROWS_PER_RULE = 12 };
+
+static Mistake reported[MAX_VIOLATIONS];
+static int reported_count;
+
+/* Returns the row of a mistake, which is `reported_count` for a new one. Returns -1 if there is no
+ * room for it. */
+static int row_of(const Mistake *mistake) {
+    int rows_of_rule = 0;
+    for (int row = 0; row < reported_count; row++) {
+        const Mistake *known = &reported[row];
+        if (known->rule != mistake->rule) {
+            continue;
+        }
+        if (known->site == mistake->site && known->other_site == mistake->other_site) {
+            return row;
+        }
+        rows_of_rule++;
+    }
+    bool has_room = rows_of_rule < MAX_ROWS_PER_RULE && reported_count < MAX_VIOLATIONS;
+    return has_room ? reported_count : -1;
+}
+
+COLD void report(Mistake mistake, const char *message, ...) {
+    int row = row_of(&mistake);
+    if (row < 0) {
+        return;
+    }
+    Violation *published = &record->violations[row];
+    if (row < reported_count) {
+        published->count++;
+        return;
+    }
+
+    *published = (Violation){
+        .rule = mistake.rule,
+        .site = mistake.site->index,
+        .other_site = mistake.other_site ? mistake.other_site->index : UNKNOWN,
+        .count = 1,
+    };
+    va_list values;
+    va_start(values, message);
+    vsnprintf(published->message, MAX_SENTENCE, message, values);
+    va_end(values);
+    snprintf(published->advice, MAX_SENTENCE, "%s", mistake.advice ? mistake.advice : "");
+
+    reported[reported_count++] = mistake;
+    record->header.violations = reported_count;
+}

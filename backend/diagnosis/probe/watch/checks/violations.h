@@ -1,0 +1,25 @@
+/* Checks report the rules that a rank breaks through this interface. */
+#pragma once
+#include "../watch.h"
+#pragma GCC visibility push(hidden)
+
+typedef struct {
+    enum Rule rule;
+    const CallSite *site;
+    /* This is a second call that has a part in the mistake. It may be NULL. */
+    const CallSite *other_site;
+    /* These are whole sentences that state the rule, or say what to do. */
+    const char *advice;
+} Mistake;
+
+/* Publishes a mistake. The record must be locked. A mistake that repeats at the same sites is only
+ * counted.
+ *
+ * The message is a sentence without its subject, since the finding puts "Rank 3" before it. The
+ * probe does not know source lines, so the message says {here} and {there} for the places of the
+ * two sites. Each becomes words such as " at ring.c:9", with a space first:
+ *
+ *     "sent to rank %d{here}, but the ranks are 0 to %d." */
+void report(Mistake mistake, const char *message, ...) __attribute__((format(printf, 2, 3)));
+
+#pragma GCC visibility pop
