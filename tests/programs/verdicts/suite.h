@@ -1,7 +1,12 @@
 /* Each PROGRAM is an MPI program of its own, and the first argument says which is to run.
  *
- * tests/verdicts.rs reads its name, its ranks, the finding that it must get and some words of that from the heading.
- * The finding must name just the lines that are marked "here". */
+ * tests/system/diagnosis/verdicts.rs reads a program's heading: its name, its ranks and, if it is
+ * faulty, the kind of finding that it must get and some words of that. "a|b" allows either kind,
+ * for a mistake that only one MPI survives. The finding must name just the lines marked "here".
+ *
+ * Parts of a name have a meaning. A faulty program with "strict" runs in strict mode. One with
+ * "thread", "funneled" or "serialized" asks for that thread level. The name "all" runs every
+ * program that is for this many ranks and that needs no thread level, one after the other. */
 #include <mpi.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,23 +28,37 @@ static inline void dawdle(void) { usleep(1300000); }
 
 static struct {
     const char *name;
+    int ranks;
     void (*run)(void);
-} programs[128], *last = programs;
+} programs[256], *last = programs;
 
-#define PROGRAM(name, ...) \
+#define PROGRAM(name, ranks, ...) \
     static void name(void); \
-    __attribute__((constructor)) static void add_##name(void) { *last++ = (__typeof__(*last)){#name, name}; } \
+    __attribute__((constructor)) static void add_##name(void) { *last++ = (__typeof__(*last)){#name, ranks, name}; } \
     static __attribute__((noinline)) void name(void)
+
+static int thread_level(const char *name) {
+    if (strstr(name, "funneled"))
+        return MPI_THREAD_FUNNELED;
+    if (strstr(name, "serialized"))
+        return MPI_THREAD_SERIALIZED;
+    return strstr(name, "thread") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+}
 
 int main(int argc, char **argv) {
     int given;
-    MPI_Init_thread(&argc, &argv, strstr(argv[1], "thread") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &given);
+    MPI_Init_thread(&argc, &argv, thread_level(argv[1]), &given);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
     other = rank ^ 1, next = (rank + 1) % size, previous = (rank + size - 1) % size;
-    while (strcmp((--last)->name, argv[1]))
-        ;
-    last->run();
+    for (__typeof__(last) program = programs; program < last; program++) {
+        if (!strcmp(argv[1], program->name)) {
+            program->run();
+        } else if (!strcmp(argv[1], "all") && program->ranks == size && thread_level(program->name) == MPI_THREAD_SINGLE) {
+            program->run();
+            MPI_Barrier(WORLD);
+        }
+    }
     MPI_Finalize();
     return 0;
 }
