@@ -23,6 +23,7 @@ mod plan;
 mod profile;
 pub mod records;
 mod resources;
+mod samples;
 mod scaling;
 mod setup;
 mod signal;
@@ -72,6 +73,7 @@ pub use plan::{
 };
 pub use profile::{CallCost, Profile, RankActivity, RankTime, Span, Traffic};
 pub use resources::Resources;
+pub use samples::{Computing, HotSpot, RankSamples, SiteSamples, StartupTime, ThreadTime};
 pub use scaling::{ProfileTotals, Scaling, ScalingPoint, ScalingRun, ScalingSpec, Spread};
 pub use setup::{Group, Name, Queue, QueueEngine, Reservation, Setup, parse_names};
 pub use signal::{EarlySignal, Signal, SignalTarget};

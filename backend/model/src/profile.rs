@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::words::{count, nanoseconds, percent};
-use crate::{Frame, NodeName, RankState};
+use crate::{Computing, Frame, NodeName, RankState, StartupTime};
 
 /// Where the time of one `mpirun` went. Times are in nanoseconds from each rank's `MPI_Init`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -22,6 +22,11 @@ pub struct Profile {
     pub traffic: Vec<Traffic>,
     /// The spans are sorted by rank, and then by time.
     pub timeline: Vec<Span>,
+    #[serde(default)]
+    pub computing: Computing,
+    /// The start of the rank that took the longest to call `MPI_Init`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub startup: Option<StartupTime>,
     /// Skep could not follow some rank's messages from this call on, so `traffic` may lack some.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lost_at: Option<String>,

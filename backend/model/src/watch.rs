@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{FindingKind, Frame};
+use crate::{FindingKind, Frame, RankSamples, StartupTime};
 
 /// A report on the launches that are running on one node.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -106,6 +106,10 @@ pub struct RankSnapshot {
     pub costs: Vec<SiteCost>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub spans: Vec<SiteSpan>,
+    #[serde(skip_serializing_if = "RankSamples::is_empty")]
+    pub samples: RankSamples,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub startup: Option<StartupTime>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub violations: Vec<Violation>,
 }

@@ -1,5 +1,6 @@
 //! Says where a job's time went, how it scales, and whether it asked for the right resources.
 
+pub(crate) mod hot_spots;
 pub(crate) mod profile;
 pub(crate) mod resource_advice;
 pub(crate) mod scaling;

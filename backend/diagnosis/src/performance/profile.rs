@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use skep_model::{CallCost, CallSite, Profile, RankTime, Span, Traffic};
 
+use super::hot_spots;
 use crate::world::World;
 
 /// The traffic matrix has at most this many rows and columns. Beyond that, ranks share a cell.
@@ -42,6 +43,12 @@ pub(crate) fn profile(world: &World) -> Profile {
         mpi_share: mpi_ns / (mpi_ns + compute_ns).max(1.0),
         timeline: timeline(world, &calls),
         traffic: traffic(world, ranks_per_cell),
+        computing: hot_spots::computing(world.ranks.values().copied()),
+        startup: world
+            .ranks
+            .values()
+            .filter_map(|rank| rank.snapshot.startup)
+            .max_by_key(|startup| startup.before_init_ns),
         calls: calls.into_iter().map(|(_, cost)| cost).collect(),
         ranks,
         ranks_per_cell,
