@@ -22,6 +22,8 @@ typedef struct {
 
 enum { ANY_SOURCE = -1, PROC_NULL = -2, IGNORED_STATUS = 0, IN_PLACE = 1, ERR_UNSUPPORTED = 52 };
 
+enum { INTERCOMM_ROOT = -4, TOPOLOGY_CART = 1, TOPOLOGY_GRAPH = 2, TOPOLOGY_DIST_GRAPH = 3 };
+
 #define LIBRARY_SYMBOL "ompi_mpi_comm_world"
 /* A predefined handle is the address of a variable here, and a number in MPICH. */
 #define PREDEFINED(symbol, number) ((Handle)find_variable("ompi_" symbol))
@@ -48,6 +50,8 @@ typedef struct {
 } Status;
 
 enum { ANY_SOURCE = -2, PROC_NULL = -1, IGNORED_STATUS = 1, IN_PLACE = -1, ERR_UNSUPPORTED = 44 };
+
+enum { INTERCOMM_ROOT = -3, TOPOLOGY_GRAPH = 1, TOPOLOGY_CART = 2, TOPOLOGY_DIST_GRAPH = 3 };
 
 #define LIBRARY_SYMBOL "MPIR_Dup_fn"
 #define PREDEFINED(symbol, number) ((Handle)(number))

@@ -1,4 +1,7 @@
 /* This is what every watched call does before and after MPI's own. */
+#include "arguments/parameters.h"
+#include "checks/check_call.h"
+#include "checks/wildcards.h"
 #include "polls.h"
 #include <sched.h>
 #include <stdio.h>
@@ -50,6 +53,8 @@ static COLD void resolve(Symbol *symbol, const void *caller) {
     if (symbol->function->traits & STANDARD) {
         symbol->synchronous = synchronous_form(symbol, caller);
     }
+    symbol->signature = signature_of(symbol->function);
+    atomic_thread_fence(memory_order_release);
     symbol->real = find_real(symbol->name, caller);
 }
 
@@ -97,6 +102,9 @@ HOT int dispatch(Call *call) {
         call->real = symbol->synchronous;
     }
     call->site = site_of(symbol->function, call->caller);
+    if (!is_checked_already(call)) {
+        check_call(call);
+    }
     return symbol->function->handler(call);
 }
 
@@ -145,6 +153,9 @@ int run(Call *call, enum Wait wait) {
     record->header.wait = calls_overlap ? FOR_SOMETHING : wait;
     unlock();
     __attribute__((cleanup(on_exception))) Call *unfinished = call;
+    if (is_strict) {
+        steer_wildcard(call);
+    }
     int status = call_real(call);
     unfinished = NULL;
     lock();

@@ -1,4 +1,5 @@
 /* Follows sends, receives and probes. */
+#include "checks/wildcards.h"
 #include "watch.h"
 
 Number next_sequence(void) {
@@ -147,6 +148,9 @@ int watch_probe(Call *call) {
 HOT int watch_polling_probe(Call *call) {
     Status spare;
     const Status *status = status_in(last_argument(call), &spare);
+    if (is_strict) {
+        steer_wildcard(call);
+    }
     int error = run_poll(call);
     /* MPI_Iprobe can find the same message for ever, which is no progress. */
     if (error || !has_trait(call, MATCHING) || !*(int *)call->args[3]) {

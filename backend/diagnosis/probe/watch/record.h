@@ -204,6 +204,8 @@ enum Rule {
     WINDOW_ACCESS,
     WINDOW_RACE,
     THREAD_MISUSE,
+    /* This only says where a trial run had a choice of messages, which is no mistake by itself. */
+    MESSAGE_RACE,
     TYPE_MISMATCH,
 };
 

@@ -37,6 +37,9 @@ static bool find_mpi(void) {
     mpi.no_communicator = PREDEFINED("mpi_comm_null", 0x04000000);
     mpi.no_request = PREDEFINED("request_null", 0x2c000000);
     mpi.no_type = PREDEFINED("mpi_datatype_null", 0x0c000000);
+    mpi.byte = PREDEFINED("mpi_byte", 0x4c00010d);
+    mpi.no_op = PREDEFINED("mpi_op_no_op", 0x5800000e);
+    mpi.message_from_nobody = PREDEFINED("message_no_proc", 0x6c000000);
 
 #define FIND(name) (mpi.name = find_real("PMPI_" #name, init_caller))
     /* An MPI that is older than version 4 of the standard lacks this one. */
@@ -46,7 +49,10 @@ static bool find_mpi(void) {
            FIND(Comm_remote_group) && FIND(Comm_size) && FIND(Comm_test_inter) &&
            FIND(Group_free) && FIND(Group_size) && FIND(Group_translate_ranks) &&
            FIND(Query_thread) && FIND(Type_free) && FIND(Type_get_contents) &&
-           FIND(Type_get_envelope) && FIND(Type_get_name) && FIND(Type_size_x);
+           FIND(Type_get_envelope) && FIND(Type_get_name) && FIND(Type_size_x) &&
+           FIND(Type_get_extent_x) && FIND(Type_get_true_extent_x) && FIND(Topo_test) &&
+           FIND(Cartdim_get) && FIND(Cart_shift) && FIND(Cart_get) && FIND(Graph_neighbors_count) &&
+           FIND(Dist_graph_neighbors_count) && FIND(Comm_get_attr);
 }
 
 static Record *map_record(void) {

@@ -2,7 +2,7 @@
  *
  * Whole numbers of two types hold the same sequence of basic types only if both repeat the same
  * shortest pattern. So that pattern, written out, is all that need be compared. */
-#include "watch.h"
+#include "checks/check_call.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -227,5 +227,6 @@ int watch_type_free(Call *call) {
     if (handle) {
         cache[mix(0, *handle) % CACHE_SLOTS].handle = 0;
     }
+    forget_checked_calls();
     return call_real(call);
 }

@@ -22,6 +22,7 @@
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
 typedef struct Call Call;
+typedef struct Signature Signature;
 typedef int Handler(Call *);
 typedef int Real(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
 
@@ -65,6 +66,9 @@ typedef struct {
     Site *published;
     /* The number of the last poll that was timed, and of the last that need not be. */
     Number last_timed, untimed_until;
+    /* The arguments of the last call that was checked, and the generation in which it was. */
+    Number checked_generation;
+    Word checked_args[13];
 } CallSite;
 
 /* One of a function's exported names. */
@@ -77,6 +81,7 @@ typedef struct {
     Real *synchronous;
     /* The site that has last polled through this symbol. */
     const CallSite *_Atomic last_poller;
+    const Signature *signature;
 } Symbol;
 
 /* One call that is under way. */
@@ -146,7 +151,17 @@ extern struct Mpi {
     int (*Type_get_envelope_c)(Handle, int64_t *, int64_t *, int64_t *, int64_t *, int *);
     int (*Type_get_name)(Handle, char *, int *);
     int (*Type_size_x)(Handle, int64_t *);
+    int (*Type_get_extent_x)(Handle, int64_t *, int64_t *);
+    int (*Type_get_true_extent_x)(Handle, int64_t *, int64_t *);
+    int (*Topo_test)(Handle, int *);
+    int (*Cartdim_get)(Handle, int *);
+    int (*Cart_shift)(Handle, int, int, int *, int *);
+    int (*Cart_get)(Handle, int, int *, int *, int *);
+    int (*Graph_neighbors_count)(Handle, int, int *);
+    int (*Dist_graph_neighbors_count)(Handle, int *, int *, int *);
+    int (*Comm_get_attr)(Handle, int, void *, int *);
     Handle world, self, no_communicator, no_request, no_type;
+    Handle byte, no_op, message_from_nobody;
 } mpi;
 
 /* This is null until MPI_Init, and for good if this rank is not watched. */

@@ -11,6 +11,8 @@ typedef struct {
     /* The position of the buffer among the call's arguments, counted from 0. */
     int position;
     const char *address;
+    /* This is MPI_BYTE for packed data, for the memory of a window, and for MPI_Alltoallw, whose
+     * blocks have types of their own. `count` is then in bytes. */
     Handle type;
     /* The number of elements that the call covers. The root of MPI_Gather covers its count once for
      * each rank, and MPI_Gatherv covers all up to the end of its last block. */
