@@ -179,11 +179,12 @@ fn no_link_leads_out_of_the_manual() {
 #[test]
 fn the_contents_list_every_page() {
     let contents = in_repository("docs/README.md");
-    let listed: BTreeSet<PathBuf> = Page::read(&contents)
-        .links
-        .iter()
-        .filter_map(|link| target_of(&contents, link))
-        .collect();
+    // The many short pages on kinds of finding are listed in the reference.
+    let mut listed: BTreeSet<PathBuf> = BTreeSet::new();
+    for list in [&contents, &in_repository("docs/reference/findings.md")] {
+        let links = Page::read(list).links;
+        listed.extend(links.iter().filter_map(|link| target_of(list, link)));
+    }
 
     let unlisted: Vec<String> = manual_pages()
         .into_keys()

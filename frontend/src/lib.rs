@@ -12,7 +12,7 @@ use axum::middleware::from_fn_with_state;
 use skep_engine::Engine;
 
 // Templates use these two.
-use crate::web::manual_link::ManualLink;
+use crate::web::manual_link::{FindingLink, ManualLink};
 use crate::web::root::ROOT;
 use crate::web::{error, notice, once};
 

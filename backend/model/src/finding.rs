@@ -23,7 +23,7 @@ use crate::{NodeName, words};
     strum::IntoStaticStr,
 )]
 #[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "kebab-case")]
+#[strum(serialize_all = "snake_case")]
 pub enum FindingKind {
     Crash,
     MpiAbort,

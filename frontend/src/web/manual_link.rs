@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use skep_model::FindingKind;
+
 use crate::web::root::ROOT;
 
 /// A link displays as HTML. A test of the manual checks that each one's page exists.
@@ -61,5 +63,21 @@ impl fmt::Display for ManualLink {
         let page = self.page();
         let text = self.text();
         write!(f, r#"<a href="{ROOT}/help/manual/{page}">{text}</a>"#)
+    }
+}
+
+/// A link to the page of the manual that explains a kind of finding. It displays as HTML.
+pub(crate) struct FindingLink(pub FindingKind);
+
+impl fmt::Display for FindingLink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(page) = self.0.manual_page() else {
+            return Ok(());
+        };
+        let title = self.0.title();
+        write!(
+            f,
+            r#"<p class="muted"><a href="{ROOT}/help/manual/{page}">{title}: a wrong and a right example</a></p>"#
+        )
     }
 }

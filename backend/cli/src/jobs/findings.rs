@@ -22,7 +22,7 @@ pub(super) async fn fetch(client: &Client, job: &Job) -> Vec<Finding> {
 
 /// Returns the lines that describe the findings. A message that the job's outcome gives is not
 /// repeated.
-pub(super) fn describe(job: &Job, findings: &[Finding]) -> Vec<String> {
+pub(super) fn describe(client: &Client, job: &Job, findings: &[Finding]) -> Vec<String> {
     let mut lines = Vec::new();
     for finding in findings {
         if !job.has_ended_with(finding) {
@@ -30,6 +30,15 @@ pub(super) fn describe(job: &Job, findings: &[Finding]) -> Vec<String> {
         }
         for line in describe_places(finding) {
             lines.push(format!("    {line}"));
+        }
+        if let Some(page) = finding.kind.manual_page() {
+            let link = format!(
+                "    Examples: {}",
+                client.url(&format!("help/manual/{page}"))
+            );
+            if !lines.contains(&link) {
+                lines.push(link);
+            }
         }
     }
     lines
@@ -72,8 +81,8 @@ fn add_source_line(lines: &mut Vec<String>, frame: &Frame) {
 }
 
 /// Prints the findings on standard error.
-pub(super) fn report(job: &Job, findings: &[Finding]) {
-    for line in describe(job, findings) {
+pub(super) fn report(client: &Client, job: &Job, findings: &[Finding]) {
+    for line in describe(client, job, findings) {
         let prefix = if line.starts_with(' ') { "" } else { "skep: " };
         eprintln!("{prefix}{line}");
     }
@@ -92,7 +101,7 @@ pub(super) async fn report_stalls(client: &Client, job: &Job) -> ! {
 
         let is_stalled = !stalls.is_empty();
         if is_stalled && !was_stalled && is_running(client, job.id).await {
-            report(job, &stalls);
+            report(client, job, &stalls);
         }
         was_stalled = is_stalled;
     }

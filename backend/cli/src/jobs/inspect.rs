@@ -120,7 +120,7 @@ pub(crate) async fn show_job(client: &Client, id: JobId) -> anyhow::Result<()> {
     Ok(print(listing::job_facts(
         &job,
         &metrics,
-        &findings,
+        &findings::describe(client, &job, &findings),
         &Clock::system(),
     ))?)
 }

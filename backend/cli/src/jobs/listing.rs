@@ -1,10 +1,9 @@
 //! Lays out jobs, their histories and their plans.
 
 use skep_model::words::{count, duration, join, mebibytes, seconds};
-use skep_model::{Finding, Timestamp, Waiting};
+use skep_model::{Timestamp, Waiting};
 use skep_protocol::rest::{Job, JobEvent, JobMetrics, Plan};
 
-use super::findings;
 use crate::output::{Clock, Facts, Table, join_with, or_blank};
 
 /// Adds the expected start to a sentence, if that start is known.
@@ -57,7 +56,7 @@ fn remark(job: &Job) -> String {
 pub(super) fn job_facts(
     job: &Job,
     metrics: &JobMetrics,
-    findings: &[Finding],
+    finding_lines: &[String],
     clock: &Clock,
 ) -> Facts {
     let mut facts = Facts::new();
@@ -89,7 +88,7 @@ pub(super) fn job_facts(
         facts.add("Outcome", &outcome.message);
     }
     facts.add_optional("Files", job.transfer);
-    facts.add("Findings", findings::describe(job, findings).join("\n"));
+    facts.add("Findings", finding_lines.join("\n"));
 
     facts.add("Ranks", job.ranks);
     facts.add("Nodes", join_with(",", &job.nodes));
