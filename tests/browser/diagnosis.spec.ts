@@ -55,3 +55,22 @@ test("two scaling studies are started from the pages, and compared on one plot",
   await expect(page.getByText("Job 10 failed with 1 rank")).toBeVisible();
   await expectAccessible(page, ["jobs/9?with=1"]);
 });
+
+test("a finding links to its examples, and folds away what mpirun says of it", async ({ page, cluster }) => {
+  await cluster.createFirstAdmin(page);
+  const buffer = Buffer.from("from mpi4py import MPI\nprint(1 / MPI.COMM_WORLD.rank)\nMPI.COMM_WORLD.barrier()\n");
+  await page.locator("input[type=file]").setInputFiles({ name: "divide.py", mimeType: "text/plain", buffer });
+  await fill(page, { Ranks: "2" });
+  await press(page, "Run");
+  await expect(verdict(page)).toContainText("at divide.py:2: ZeroDivisionError");
+
+  const unfold = page.getByRole("button", { name: /^Show \d+ lines from mpirun$/ });
+  await expect(unfold).toBeVisible();
+  await expect(page.getByRole("log")).toContainText("ZeroDivisionError");
+  await expect(page.getByRole("log")).not.toContainText("Exit code");
+  await unfold.click();
+  await expect(page.getByRole("log")).toContainText("Exit code");
+
+  await follow(page, "Early exit: a wrong and a right example");
+  await expect(page.getByRole("heading", { name: "Wrong" })).toBeVisible();
+});

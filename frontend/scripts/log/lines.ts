@@ -10,6 +10,8 @@ export interface Source {
   node: string;
   rank: number | null;
   stream: "stdout" | "stderr" | "skep" | "stdin";
+  /** The text is only mpirun's report that a rank has failed. */
+  is_boilerplate?: boolean;
 }
 
 export interface Output extends Source {
@@ -25,13 +27,14 @@ interface Writer {
 export class Lines {
   readonly texts: string[] = [];
   readonly sources: Source[] = [];
+  boilerplateLines = 0;
   /** Each source is here once, with the line that it has begun and not ended. */
   private readonly writers = new Map<string, Writer>();
 
   /** Returns the earlier line that this output made longer, if any. */
-  add({ phase, node, rank, stream, text }: Output): number | undefined {
-    const key = `${phase} ${node} ${rank} ${stream}`;
-    const writer = this.writers.get(key) ?? { source: { phase, node, rank, stream } };
+  add({ phase, node, rank, stream, is_boilerplate, text }: Output): number | undefined {
+    const key = `${phase} ${node} ${rank} ${stream} ${is_boilerplate}`;
+    const writer = this.writers.get(key) ?? { source: { phase, node, rank, stream, is_boilerplate } };
     this.writers.set(key, writer);
 
     // Typed input ends the line of its prompt, as Enter does at a terminal.
@@ -46,6 +49,7 @@ export class Lines {
       this.texts.push(piece);
       this.sources.push(writer.source);
     }
+    if (is_boilerplate) this.boilerplateLines += pieces.length;
 
     const last = pieces.length > 0 ? this.texts.length - 1 : continued;
     writer.open = isUnfinished ? last : undefined;
@@ -68,6 +72,7 @@ export interface Filter {
   rank: string;
   stream: string;
   find: string;
+  foldsBoilerplate: boolean;
 }
 
 /** The lines that a filter lets through, and which of those hold what is sought. It keeps up as lines come. */
@@ -92,11 +97,12 @@ export class FilteredLines {
   /** Examines at most `maxLines` more lines, so that the page stays responsive. Returns true if it has caught up. */
   advance(maxLines: number): boolean {
     const { sources, texts } = this.lines;
-    const { rank, stream } = this.filter;
+    const { rank, stream, foldsBoilerplate } = this.filter;
     const end = Math.min(texts.length, this.examined + maxLines);
     for (; this.examined < end; this.examined++) {
       const source = sources[this.examined];
       if ((rank && source?.rank !== Number(rank)) || (stream && source?.stream !== stream)) continue;
+      if (foldsBoilerplate && source?.is_boilerplate) continue;
       if (this.pattern?.test(withoutEscapes(texts[this.examined]))) this.matches.push(this.shown.length);
       this.shown.push(this.examined);
     }

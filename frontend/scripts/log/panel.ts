@@ -2,6 +2,7 @@
 
 import { findElement, queryParameter, setQueryParameters, withRoot } from "../dom.ts";
 import { listen } from "../live/socket.ts";
+import { requestJson } from "../requests.ts";
 import { type Filter, FilteredLines, Lines, type Output } from "./lines.ts";
 import { Scroller } from "./scroller.ts";
 import { type InputState, TypedInput } from "./typed-input.ts";
@@ -13,6 +14,10 @@ interface JobSummary extends InputState {
   ranks: number;
   array: unknown;
   finished_at: string | null;
+}
+
+interface Diagnosis {
+  explains_failure: boolean;
 }
 
 type Frame = ({ type: "output" } & Output) | { type: "job"; job: JobSummary };
@@ -28,6 +33,7 @@ export class LogPanel {
     rank: queryParameter("rank"),
     stream: queryParameter("stream"),
     find: queryParameter("find"),
+    foldsBoilerplate: false,
   };
   private filtered = new FilteredLines(new Lines(), this.filter);
   private readonly scroller: Scroller;
@@ -62,6 +68,9 @@ export class LogPanel {
       this.scroller.follows = !this.scroller.follows;
       this.drawSoon();
     });
+    findElement(section, "[data-fold]").addEventListener("click", () => {
+      this.fold(!this.filter.foldsBoilerplate);
+    });
     addEventListener("hashchange", () => this.readLinkedLine());
     this.readLinkedLine();
   }
@@ -80,6 +89,8 @@ export class LogPanel {
     this.job = job;
     this.input.reset();
     this.scroller.follows = true;
+    this.filter.foldsBoilerplate = false;
+    findElement(this.section, "[data-fold]").hidden = true;
     this.applyFilter(lines);
     this.section.hidden = false;
 
@@ -112,6 +123,25 @@ export class LogPanel {
 
     this.emptyMessage = whyEmpty(job);
     this.drawSoon();
+
+    // A link to a line must still find that line. If the request fails, all lines simply stay.
+    if (job.finished_at && this.filtered.lines.boilerplateLines > 0 && !location.hash.startsWith("#L")) {
+      this.foldIfExplained(this.job).catch(() => {});
+    }
+  }
+
+  private async foldIfExplained(job: string): Promise<void> {
+    const { explains_failure } = await requestJson<Diagnosis>("GET", `/api/v1/jobs/${job}/diagnosis`);
+    if (explains_failure && job === this.job) this.fold(true);
+  }
+
+  private fold(isFolded: boolean): void {
+    const { lines } = this.filtered;
+    const button = findElement(this.section, "[data-fold]");
+    button.textContent = `${isFolded ? "Show" : "Hide"} ${lines.boilerplateLines} lines from mpirun`;
+    button.hidden = false;
+    this.filter.foldsBoilerplate = isFolded;
+    this.applyFilter(lines);
   }
 
   private applyFilter(lines: Lines): void {

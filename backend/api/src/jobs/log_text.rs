@@ -133,6 +133,7 @@ mod tests {
                 rank: Some(rank),
                 stream,
                 text: text.into(),
+                is_boilerplate: false,
                 offset,
             });
         }

@@ -54,6 +54,7 @@ pub(crate) async fn attend(client: &Client, job: Job, tag_ranks: bool) -> anyhow
     let printer = RefCell::new(OutputPrinter {
         tag_ranks,
         unfinished_line: None,
+        boilerplate: String::new(),
     });
     let mut status = StatusReporter::default();
     status.update(&job);
@@ -83,8 +84,12 @@ pub(crate) async fn attend(client: &Client, job: Job, tag_ranks: bool) -> anyhow
     if ended.spec.scaling.is_none() {
         print_members_output(client, &ended, None).await?;
     }
+    let findings = findings::fetch(client, &ended).await;
+    if !findings.iter().any(|finding| finding.kind.ends_the_run()) {
+        write_and_flush(io::stderr(), &printer.borrow().boilerplate)?;
+    }
     status.update(&ended);
-    findings::report(&ended, &findings::fetch(client, &ended).await);
+    findings::report(client, &ended, &findings);
     if let Some(outcome) = &ended.outcome
         && let Some(choices) = &outcome.choices
     {
@@ -163,6 +168,9 @@ struct OutputPrinter {
     tag_ranks: bool,
     /// The source of the last line, if that line has not ended yet.
     unfinished_line: Option<Source>,
+    /// What `mpirun` has said about failed ranks. It is printed at the end, unless a finding says it
+    /// better.
+    boilerplate: String,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -180,6 +188,11 @@ impl OutputPrinter {
             }
             return Ok(());
         }
+        if output.is_boilerplate {
+            self.boilerplate += &output.text;
+            return Ok(());
+        }
+
         let source = Source {
             rank: output.rank,
             stream: output.stream,

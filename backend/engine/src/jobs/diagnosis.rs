@@ -44,7 +44,11 @@ impl JobDiagnosis {
         if job.state == JobState::Running && findings.is_empty() && !has_awaited_input {
             findings.extend(self.running.ranks.stall(id));
         }
-        Ok(rest::Diagnosis { findings })
+        let explains_failure = findings.iter().any(|finding| finding.kind.ends_the_run());
+        Ok(rest::Diagnosis {
+            findings,
+            explains_failure,
+        })
     }
 
     /// Returns what the compiler, Python and the findings say about the lines of the job's source.

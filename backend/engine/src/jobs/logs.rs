@@ -30,6 +30,8 @@ async fn read_output(logs: &Logs, id: JobId, offset: &mut u64) -> Result<Vec<Out
             node: entry.node,
             rank: entry.chunk.rank,
             stream: entry.chunk.stream,
+            is_boilerplate: entry.chunk.rank.is_none()
+                && skep_diagnosis::is_boilerplate(&entry.chunk.text),
             text: entry.chunk.text,
             offset: end,
         });

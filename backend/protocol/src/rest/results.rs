@@ -56,6 +56,9 @@ pub struct Output {
     pub stream: Stream,
     /// The text is made of whole lines, unless the program paused within one.
     pub text: String,
+    /// The text is only `mpirun`'s report that a rank has failed. A finding usually says that better.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_boilerplate: bool,
     /// Pass this as `offset` to continue after this frame.
     pub offset: u64,
 }
@@ -64,6 +67,9 @@ pub struct Output {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Diagnosis {
     pub findings: Vec<skep_model::Finding>,
+    /// A finding says why a rank failed, so the output that `is_boilerplate` adds nothing.
+    #[serde(default)]
+    pub explains_failure: bool,
 }
 
 /// The profiles of a job, which say where its ranks spent their time.
