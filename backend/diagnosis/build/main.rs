@@ -7,7 +7,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Child;
 
-const COMMON_SOURCES: [&str; 3] = ["probe/probe.c", "probe/stack.c", "probe/writes.c"];
+const COMMON_SOURCES: [&str; 5] = [
+    "probe/exceptions.c",
+    "probe/probe.c",
+    "probe/sanitizers.c",
+    "probe/stack.c",
+    "probe/writes.c",
+];
 
 fn main() {
     println!("cargo::rerun-if-changed=probe");

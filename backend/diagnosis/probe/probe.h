@@ -8,6 +8,8 @@ void mark(const char *what, int code);
 /* Returns the definition of `name` that `caller` would have got without the probe. */
 void *find_real(const char *name, const void *caller);
 
+/* Returns false in a process that the rank has started, whose end is not the rank's. */
+int is_the_rank(void);
 /* Marks where the calling thread is. If that would hang, it exits with `code`. */
 void mark_stack(int code);
 /* Installs the crash handler. It must be called again after a library may have installed handlers
@@ -16,7 +18,8 @@ void catch_crashes(void);
 
 /* These are defined either in the folder "watch" or in unwatched.c. */
 void watch_before_init(void);
-void watch_after_init(const void *caller, int status);
+/* `asked_level` is the thread level that the program asked for, or -1 after a plain MPI_Init. */
+void watch_after_init(const void *caller, int asked_level, int status);
 int watch_finalize(int (*real)(void), const void *caller);
 
 #pragma GCC visibility pop

@@ -34,8 +34,7 @@ static __thread __attribute__((tls_model("initial-exec"))) volatile enum {
     WRITING
 } stage;
 
-/* The end of a process that the rank has started is not the rank's. */
-static int is_the_rank(void) {
+int is_the_rank(void) {
     return getppid() == wrapper;
 }
 
@@ -123,33 +122,6 @@ static void capture_stack(int signal_number, int code, const void *handler_retur
 void mark_stack(int code) {
     if (is_the_rank() && stage == IDLE) {
         capture_stack(0, code, NULL);
-    }
-}
-
-/* A sanitizer aborts once it has printed its report. This marks what that was about. */
-static void mark_check(const char *what) {
-    static char line[100];
-    snprintf(line, sizeof line, "check %.80s", what);
-    mark(line, 0);
-}
-
-void __asan_on_error(void) {
-    const char *(*describe)(void) = dlsym(RTLD_DEFAULT, "__asan_get_report_description");
-    if (describe && is_the_rank()) {
-        mark_check(describe());
-    }
-}
-
-void __ubsan_on_report(void) {
-    void (*describe)(const char **, const char **, const char **, unsigned *, unsigned *, char **) =
-        dlsym(RTLD_DEFAULT, "__ubsan_get_current_report_data");
-    const char *kind, *message, *file;
-    unsigned line, column;
-    char *address;
-    /* Outside strict mode the program goes on, and may fail for another reason. */
-    if (describe && is_the_rank() && getenv("SKEP_STRICT")) {
-        describe(&kind, &message, &file, &line, &column, &address);
-        mark_check(kind);
     }
 }
 

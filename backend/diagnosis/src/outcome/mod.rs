@@ -2,6 +2,7 @@
 
 pub(crate) mod build;
 pub(crate) mod explain;
+mod failed_check;
 mod limits;
 mod rank_failure;
 pub(crate) mod run;

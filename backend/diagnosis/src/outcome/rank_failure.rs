@@ -5,9 +5,10 @@ use skep_model::{
     TaskResult,
 };
 
+use super::failed_check::FailedCheck;
 use super::signal::describe_signal;
 
-const MAX_CHECK_NAME_CHARS: usize = 80;
+const MAX_EXCEPTION_CHARS: usize = 400;
 
 #[derive(Clone, Copy)]
 struct FailedRank<'a> {
@@ -110,15 +111,18 @@ impl FailedRank<'_> {
             .unwrap_or_default();
         let mpi_call = end.stack.mpi_call();
         let call = mpi_call.unwrap_or("an MPI call");
+        let in_call = mpi_call
+            .map(|call| format!(" in {call}"))
+            .unwrap_or_default();
 
         match &end.failure {
-            RankFailure::Exit(_) if let Some(check) = failed_check(end) => format!(
-                "{rank} was stopped by a check{location}: {check}. Its output has the details."
-            ),
+            RankFailure::Exit(Exit::Code(_)) if let Some(exception) = exception(end) => {
+                format!("{rank} raised an exception{location}: {exception}")
+            }
+            RankFailure::Exit(_) if let Some(check) = FailedCheck::of(end) => {
+                check.message(&rank, &format!("{in_call}{location}"))
+            }
             RankFailure::Exit(Exit::Signal(signal)) => {
-                let in_call = mpi_call
-                    .map(|call| format!(" in {call}"))
-                    .unwrap_or_default();
                 format!("{rank} {}{in_call}{location}.", describe_signal(*signal))
             }
             RankFailure::Exit(Exit::Code(code)) if location.is_empty() => {
@@ -159,26 +163,25 @@ impl FailedRank<'_> {
     }
 }
 
-/// Says what a sanitizer or Fortran's bounds check found. A sanitizer's `SEGV` is a plain crash.
-fn failed_check(end: &RankEnd) -> Option<String> {
-    if let Some(check) = &end.check
-        && check != "SEGV"
-    {
-        let name: String = check
-            .chars()
-            .filter(char::is_ascii_graphic)
-            .take(MAX_CHECK_NAME_CHARS)
-            .collect();
-        return Some(name.replace('-', " "));
-    }
-
-    let is_fortran_error = end.stack.call.as_deref() == Some("gfortran_runtime_error_at");
-    is_fortran_error.then(|| "a Fortran run-time error, such as an index out of bounds".into())
+/// Quotes a Python exception as the end of a sentence.
+fn exception(end: &RankEnd) -> Option<String> {
+    let printable = end
+        .exception
+        .as_ref()?
+        .chars()
+        .filter(|character| !character.is_control());
+    let text: String = printable.take(MAX_EXCEPTION_CHARS).collect();
+    let full_stop = if text.ends_with(['.', '?', '!']) {
+        ""
+    } else {
+        "."
+    };
+    Some(format!("{text}{full_stop}"))
 }
 
 /// Returns `None` for a failure that no line of the program is to blame for.
 fn finding_kind(end: &RankEnd) -> Option<FindingKind> {
-    if failed_check(end).is_some() {
+    if FailedCheck::of(end).is_some() {
         return Some(FindingKind::FailedCheck);
     }
     match end.failure {

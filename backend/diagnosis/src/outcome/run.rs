@@ -32,9 +32,12 @@ pub fn run_outcome(
     let exited_cleanly = head.ending == TaskEnd::Exited(Exit::Code(0)) && failed_launch.is_none();
 
     if is_shell && exited_cleanly {
-        // A script may well let a program exit with a code, and go on. It never means one to crash.
+        // A script may well let a program exit with a code, and go on. It never means one to crash,
+        // or to end with an exception.
         let is_unintended = |end: &RankEnd| {
-            !matches!(end.failure, RankFailure::Exit(Exit::Code(_))) || end.check.is_some()
+            !matches!(end.failure, RankFailure::Exit(Exit::Code(_)))
+                || end.check.is_some()
+                || end.exception.is_some()
         };
         let finding = rank_failure(results, is_unintended).and_then(|(_, finding)| finding);
         return (completed(plan, results), finding);

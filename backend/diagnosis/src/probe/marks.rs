@@ -7,6 +7,14 @@ use super::stack::{StackCall, last_stack};
 /// The text of the file to which one rank's probe has appended its marks.
 pub struct ProbeMarks<'a>(pub &'a str);
 
+/// One call in the traceback of a Python exception.
+pub struct PythonFrame<'a> {
+    /// This is empty for a syntax error.
+    pub function: &'a str,
+    pub file: &'a str,
+    pub line: u32,
+}
+
 impl ProbeMarks<'_> {
     /// Returns the number of the first mark with this name.
     fn value(&self, name: &str) -> Option<i32> {
@@ -80,6 +88,41 @@ impl ProbeMarks<'_> {
                 .strip_suffix(" 0")?
                 .split_once('\t')
         })
+    }
+
+    /// Returns the uncaught exception of a Python program, such as `KeyError: 'size'`.
+    pub fn exception(&self) -> Option<String> {
+        let text = self
+            .0
+            .lines()
+            .find_map(|line| line.strip_prefix("exception ")?.strip_suffix(" 0"))?;
+        Some(text.into())
+    }
+
+    /// Returns the traceback of that exception, with the innermost call first.
+    pub fn python_frames(&self) -> impl Iterator<Item = PythonFrame<'_>> {
+        self.0.lines().rev().filter_map(|mark| {
+            let (line, rest) = mark
+                .strip_prefix("python ")?
+                .strip_suffix(" 0")?
+                .split_once(' ')?;
+            let (function, file) = rest.split_once('\t')?;
+            Some(PythonFrame {
+                function,
+                file,
+                line: line.parse().ok()?,
+            })
+        })
+    }
+
+    /// Whether the rank named `MPI_ANY_SOURCE` in strict mode.
+    pub fn has_used_wildcards(&self) -> bool {
+        self.has("wildcard")
+    }
+
+    /// Whether the rank wrote to a file by its absolute path in strict mode.
+    pub fn has_written_by_absolute_path(&self) -> bool {
+        self.has("absolute")
     }
 
     /// Says why the rank was not watched as closely as it should have been.

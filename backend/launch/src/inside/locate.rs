@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use skep_diagnosis::{RawSite, StackCall, read_addr2line, user_stack};
+use skep_diagnosis::{PythonFrame, RawSite, StackCall, read_addr2line, user_stack};
 use skep_model::home::is_kept_path;
 use skep_model::{CallSite, Frame, Stack};
 use skep_sandbox::WORK_DIR;
@@ -27,6 +27,30 @@ pub(super) fn locate_stack(calls: &[StackCall], program: &Path) -> Stack {
         add_source(frame);
     }
     stack.tidied()
+}
+
+/// Returns the part of a Python traceback that is in the user's own code, with its source lines.
+pub(super) fn locate_python_stack<'a>(traceback: impl Iterator<Item = PythonFrame<'a>>) -> Stack {
+    let is_own = |frame: &PythonFrame| {
+        let is_installed = frame.file.starts_with("/usr/") || frame.file.contains("-packages/");
+        !is_installed && Path::new(frame.file).is_file()
+    };
+    let mut frames: Vec<Frame> = traceback
+        .filter(is_own)
+        .map(|frame| Frame {
+            // Python calls the code outside any function `<module>`.
+            function: (!["", "<module>"].contains(&frame.function)).then(|| frame.function.into()),
+            file: Some(frame.file.into()),
+            line: Some(frame.line),
+            source: None,
+        })
+        .collect();
+    frames.dedup();
+    frames.truncate(Stack::MAX_FRAMES);
+    for frame in &mut frames {
+        add_source(frame);
+    }
+    Stack { call: None, frames }.tidied()
 }
 
 /// Returns a site for each of `sites`. The watcher does not run in the ranks' `folder`, where their
