@@ -9,6 +9,7 @@
 //! job's outcome and nothing else.
 
 mod activity;
+mod boilerplate;
 mod deadlock;
 mod findings;
 mod messages;
@@ -16,11 +17,13 @@ mod mistakes;
 mod outcome;
 mod performance;
 mod probe;
+mod races;
 mod record;
 mod source_marks;
 mod stall;
 mod world;
 
+pub use boilerplate::is_boilerplate;
 pub use deadlock::monitor::{DeadlockMonitor, STILL_MS, Step};
 pub use outcome::build::{build_failure, build_note, find_build_error};
 pub use outcome::explain::{Explanation, explain};
@@ -28,11 +31,12 @@ pub use outcome::run::{blame_scripts_build, run_outcome, serial_note};
 pub use performance::resource_advice::resource_advice;
 pub use performance::scaling::{Run, scaling};
 pub use performance::trace::trace;
-pub use probe::marks::ProbeMarks;
+pub use probe::marks::{ProbeMarks, PythonFrame};
 pub use probe::stack::{StackCall, read_addr2line, user_stack};
 pub use probe::{
     PROBE_VARIABLE, PROBES, RECORD_VARIABLE, STRICT_VARIABLE, WORLD_SIZE_VARIABLE, WRAPPER_VARIABLE,
 };
+pub use races::{SENDER_ORDER_VARIABLE, Source, Trial, TrialOutput, changed_result, is_alike};
 pub use record::{
     CallSiteTable, Detail, ProcessFacts, RECORD_BYTES, RawSite, RecordHeader, read_record,
     trim_rank, trim_to_fit,

@@ -4,6 +4,7 @@
 //! add fields with defaults, and never rename or remove one.
 
 mod action;
+mod advice;
 mod cluster_commands;
 mod compilers;
 
@@ -40,6 +41,7 @@ mod watch;
 pub mod words;
 
 pub use action::Action;
+pub use advice::{Advice, Efficiency, SlowCause, Unjudged};
 pub use cluster_commands::{CLUSTER_COMMANDS, SLURM_COMMANDS, TORQUE_COMMANDS};
 pub use compilers::{CompiledLanguage, HDF5_WRAPPERS};
 pub use file::{
@@ -71,7 +73,7 @@ pub use output::{Chunk, LOG_GROWTH, LogEntry, Stream};
 pub use plan::{
     BatchScript, Dialect, Grading, InPlace, Interaction, Launch, Plan, THREADS_VARIABLE,
 };
-pub use profile::{CallCost, Profile, RankActivity, RankTime, Span, Traffic};
+pub use profile::{CallCost, Message, MessageEnd, Profile, RankActivity, RankTime, Span, Traffic};
 pub use resources::Resources;
 pub use samples::{Computing, HotSpot, RankSamples, SiteSamples, StartupTime, ThreadTime};
 pub use scaling::{ProfileTotals, Scaling, ScalingPoint, ScalingRun, ScalingSpec, Spread};
@@ -83,15 +85,15 @@ pub use task::{
     HomeAccess, Host, Mount, OWN_VARIABLES_FILE, Phase, Task, TaskId, TaskLimits, TaskOwner, Work,
 };
 pub use task_report::{
-    Endpoint, ExceededLimit, Exit, LaunchEnd, RankEnd, RankFailure, RemoteExit, RemoteStart,
-    Report, TaskEnd, TaskResult,
+    ChangedResult, Endpoint, ExceededLimit, Exit, LaunchEnd, RankEnd, RankFailure, RemoteExit,
+    RemoteStart, Report, TaskEnd, TaskResult,
 };
 pub use time::{Timestamp, parse_duration, parse_last_day, parse_time};
 pub use user::{Account, AccountSource, Role, User, UserId, UserName};
 pub use watch::{
     CallSite, CollectiveLog, CollectiveStep, CommunicatorId, LaunchRecords, MessageCount,
-    Operation, OperationKind, PeerTotals, RankRecords, RankSnapshot, RankState, SiteCost, SiteSpan,
-    Violation, WaitMode, WatchReport,
+    MessageEvent, Operation, OperationKind, PeerTotals, RankRecords, RankSnapshot, RankState,
+    SiteCost, SiteSpan, Violation, WaitMode, WatchReport,
 };
 
 /// Input that breaks a rule. The text is a sentence for the person who gave it.

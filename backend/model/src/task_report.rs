@@ -111,6 +111,9 @@ pub struct TaskResult {
     /// The first error of a build that a script ran, such as ` at ring.c:9: expected ';'`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub build_error: Option<String>,
+    /// How the results of strict mode's trial runs differed, if they did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed_result: Option<ChangedResult>,
     /// Why the task's command was not run, such as that its folder is missing. It is a sentence.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub why_not_run: Option<String>,
@@ -129,6 +132,16 @@ pub struct TaskResult {
     pub was_lost: bool,
 }
 
+/// A line of output that depends on the order in which wildcard receives take their messages.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChangedResult {
+    /// Words for where the line is, such as `rank 0 prints` or `out.txt has`.
+    pub source: String,
+    /// The line when the lowest sender is taken first.
+    pub lowest_first: String,
+    pub highest_first: String,
+}
+
 impl TaskResult {
     pub fn of(ending: TaskEnd) -> Self {
         Self {
@@ -140,6 +153,7 @@ impl TaskResult {
 
             notes: Vec::new(),
             build_error: None,
+            changed_result: None,
             why_not_run: None,
             out_of_memory: false,
             memory_limit_mb: 0,
@@ -226,4 +240,7 @@ pub struct RankEnd {
     pub stack: crate::Stack,
     /// The reason for which a sanitizer stopped the rank.
     pub check: Option<String>,
+    /// The Python exception that ended the rank, such as `KeyError: 'size'`.
+    #[serde(default)]
+    pub exception: Option<String>,
 }

@@ -21,10 +21,14 @@ enum {
     MAX_REQUESTS = 16384,
     MAX_AWAITED = 1024,
     MAX_SPANS = 512,
+    MAX_EVENTS = 512,
     EARLY_STEPS = 24,
     RECENT_STEPS = 8,
     MAX_VIOLATIONS = 64,
     MAX_SENTENCE = 400,
+    MAX_THREAD_CALLS = 128,
+    MAX_AWAITED_BY_THREAD = 32,
+    MAX_MPI_THREADS = 16,
 };
 
 enum { ANY = -1, UNKNOWN = -1 };
@@ -33,11 +37,12 @@ enum Stage { RUNNING = 1, FINALIZING, FINALIZED };
 
 /* A call waits FOR_ALL or FOR_ONE of its operations, or FOR_SOMETHING that the record cannot show.
  */
-enum Wait { NOT_WAITING, FOR_SOMETHING, FOR_ALL, FOR_ONE };
+enum Wait { NOT_WAITING, FOR_SOMETHING, FOR_ALL, FOR_ONE, FOR_BUFFERED_SENDS };
 
-/* IDLE is a free slot or an inactive persistent request. LOCAL completes whatever other ranks do.
+/* IDLE is a free slot or an inactive persistent request. LOCAL completes whatever other ranks do,
+ * and nobody knows when an OPAQUE operation will.
  */
-enum Kind { IDLE, LOCAL, SEND, RECEIVE, PROBE, COLLECTIVE };
+enum Kind { IDLE, LOCAL, SEND, RECEIVE, PROBE, COLLECTIVE, OPAQUE };
 
 /* A send, a receive, a probe or a collective that has begun. */
 typedef struct {
@@ -81,10 +86,15 @@ typedef struct {
     Number entered_at;
     /* The time spent in all the calls that have returned. */
     Number in_mpi;
+    /* Until `starved_until`, one of the rank's threads had waited this long for a processor. */
+    Number starved;
+    Number starved_until;
 
     Number may_use_threads;
     /* The number of threads that belong to libraries, and never call MPI for the program. */
     Number helper_threads;
+    /* A thread has been inside MPI without a row in `thread_calls`. */
+    Number has_unlisted_calls;
     /* A text that names the call since which the record is not the whole truth. It is UNKNOWN if a
      * callback made that call. */
     Number lost_at;
@@ -99,12 +109,27 @@ typedef struct {
     Number requests;
     Number awaited;
     Number spans;
+    Number events;
     Number violations;
+    Number thread_calls;
 
     /* These are the operations that a blocking call has posted itself. */
     Number blocking_operation_count;
     Operation blocking_operations[2];
 } Header;
+
+/* The call that one thread is in. The fields mean the same as those of the header. */
+typedef struct {
+    /* This is the kernel's id of the thread. */
+    Number thread_id;
+    /* This is NOT_WAITING in a free row. */
+    Number wait;
+    Number site;
+    Number blocking_operation_count;
+    Operation blocking_operations[2];
+    Number awaited_count;
+    Number awaited[MAX_AWAITED_BY_THREAD];
+} ThreadCall;
 
 /* A place from which one MPI function is called, and what those calls have cost. */
 typedef struct {
@@ -117,6 +142,11 @@ typedef struct {
     Number calls;
     Number bytes;
     Number time;
+    /* The time outside MPI between each of these calls and the call before it. */
+    Number time_before;
+    /* This has the bit 1 << SEND if a call has sent to MPI_PROC_NULL, and likewise for the others.
+     */
+    Number null_peers;
 } Site;
 
 /* The data that one rank gives to or gets from another in a collective. It must be alike on all
@@ -139,6 +169,8 @@ typedef struct {
 typedef struct {
     /* The id is the same on every member. */
     Number id;
+    /* The site of the call that made the communicator, or UNKNOWN for a predefined one. */
+    Number origin;
     /* The members are this many rows of the table `members`, from `first_member` on. */
     Number first_member;
     Number members;
@@ -189,6 +221,18 @@ typedef struct {
     Number longest;
 } Span;
 
+/* A send that has begun, or a receive that has completed. */
+typedef struct {
+    Number kind;
+    Number time;
+    Number site;
+    Number sequence;
+    Number communicator;
+    Number peer;
+    Number tag;
+    Number bytes;
+} MessageEvent;
+
 /* The rules that a rank can check by itself. Each is a kind of finding, and has a page in the
  * manual. */
 enum Rule {
@@ -231,6 +275,10 @@ typedef struct {
     /* The handles of the requests that the present call waits for. */
     Number awaited[MAX_AWAITED];
     Span spans[MAX_SPANS];
+    MessageEvent events[MAX_EVENTS];
     Violation violations[MAX_VIOLATIONS];
+    ThreadCall thread_calls[MAX_THREAD_CALLS];
+    /* The kernel's ids of the threads that MPI has started for itself. A free row holds 0. */
+    int32_t mpi_threads[MAX_MPI_THREADS];
     Peer peers[MAX_RANKS];
 } Record;

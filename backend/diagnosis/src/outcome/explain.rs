@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use skep_model::words::count;
 use skep_model::{
-    Cause, Finding, FindingKind, LaunchRecords, NodeName, Outcome, Profile, RankState,
+    Cause, ChangedResult, Finding, FindingKind, LaunchRecords, NodeName, Outcome, Profile,
+    RankState,
 };
 
 use crate::messages::MessageIndex;
@@ -12,6 +13,7 @@ use crate::mistakes::{
     LocalMistake, MAX_FINDINGS_PER_KIND, find_mistakes, local_mistakes, truncation,
 };
 use crate::performance::profile::profile;
+use crate::races::{Trial, Trials};
 use crate::stall::{LONG_STALL, stall_duration, stall_finding};
 use crate::world::{World, worlds};
 
@@ -35,6 +37,7 @@ pub struct Explanation {
     /// These are kept for ranks that ended inside a receive, in case that is why they ended.
     truncations: Vec<Truncation>,
     stall: Option<Stall>,
+    trials: Trials,
 }
 
 struct Truncation {
@@ -56,7 +59,13 @@ pub fn explain<'a>(
     let mut profiles = Vec::new();
     for world in worlds(nodes) {
         let messages = MessageIndex::of(&world);
-        explanation.local_mistakes.extend(local_mistakes(&world));
+        for mistake in local_mistakes(&world) {
+            if mistake.finding.kind == FindingKind::MessageRace {
+                explanation.trials.choice.get_or_insert(mistake.finding);
+            } else {
+                explanation.local_mistakes.push(mistake);
+            }
+        }
         explanation
             .mistakes
             .extend(find_mistakes(&world, &messages));
@@ -65,7 +74,9 @@ pub fn explain<'a>(
         explanation.truncations = find_truncations(&world, &messages);
         explanation.stall = find_stall(&world);
 
-        if world.has_all_ranks() {
+        explanation.trials.last = Trial::of_launch(world.launch);
+
+        if world.has_all_ranks() && explanation.trials.last.is_none() {
             profiles.push(profile(&world));
         }
     }
@@ -120,7 +131,12 @@ fn distinct(mistakes: impl Iterator<Item = Finding>) -> Vec<Finding> {
 impl Explanation {
     /// Returns all of the run's findings, and adds to `outcome` what they explain. A deadlock is not
     /// among them, since it was recorded when it was found.
-    pub fn findings(mut self, outcome: &mut Outcome, mut failure: Option<Finding>) -> Vec<Finding> {
+    pub fn findings(
+        mut self,
+        outcome: &mut Outcome,
+        mut failure: Option<Finding>,
+        changed_result: Option<&ChangedResult>,
+    ) -> Vec<Finding> {
         if let Some(error) = &failure
             && let Some(truncation) = self.truncation_behind(error, outcome)
         {
@@ -140,6 +156,9 @@ impl Explanation {
             // A mistake that was given as the deadlock's likely cause is not repeated.
             mistakes.retain(|mistake| !outcome.message.contains(&mistake.message));
         }
+
+        let has_failed = failure.is_some() || outcome.cause == Cause::Deadlock;
+        mistakes.extend(self.trials.finding(has_failed, changed_result));
 
         let mistake_count = mistakes.len() + usize::from(failure.is_some());
         if outcome.cause == Cause::Completed && mistake_count > 0 {

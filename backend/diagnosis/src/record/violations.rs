@@ -38,6 +38,7 @@ fn kind_of(rule: i64) -> Option<FindingKind> {
         layout::WINDOW_EPOCH => FindingKind::WindowEpoch,
         layout::WINDOW_ACCESS => FindingKind::WindowAccess,
         layout::WINDOW_RACE => FindingKind::WindowRace,
+        layout::MESSAGE_RACE => FindingKind::MessageRace,
         layout::THREAD_MISUSE => FindingKind::ThreadMisuse,
         layout::TYPE_MISMATCH => FindingKind::TypeMismatch,
         _ => return None,

@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use serde::{Deserialize, Serialize};
-use skep_model::{LaunchEnd, RankEnd};
+use skep_model::{ChangedResult, LaunchEnd, RankEnd};
 
 use crate::ipc::MessageSocket;
 
@@ -27,6 +27,7 @@ pub(super) enum Call {
     IsStopping,
     LaunchEnded(LaunchEnd),
     Note(String),
+    ChangedResult(ChangedResult),
     /// The shell has printed this message, which the script may have kept out of its output.
     ShellError(String),
     /// A rank could not write to this path, which is outside the job's folders.

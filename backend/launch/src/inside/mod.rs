@@ -12,6 +12,7 @@ mod processes;
 pub(crate) mod rank;
 pub(crate) mod terminals;
 pub(crate) mod tracer;
+mod trials;
 pub(crate) mod watcher;
 
 /// Returns the arguments of this helper.

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use skep_model::{
-    Chunk, Exit, LaunchEnd, LaunchRecords, RankEnd, RemoteExit, RemoteStart, Signal, SignalTarget,
-    WatchReport,
+    ChangedResult, Chunk, Exit, LaunchEnd, LaunchRecords, RankEnd, RemoteExit, RemoteStart, Signal,
+    SignalTarget, WatchReport,
 };
 
 use super::json_line;
@@ -69,6 +69,7 @@ pub(crate) enum FromInit {
     LaunchEnded(LaunchEnd),
     Note(String),
     BuildError(String),
+    ChangedResult(ChangedResult),
     /// The task's command cannot be run, for the reason that this sentence gives.
     NotRun(String),
     RemoteStart(RemoteStart),

@@ -232,6 +232,7 @@ fn initial_runtime(assignment: &Assignment, mpi: Option<&Installation>) -> anyho
         stdin: None,
         cpus: Vec::new(),
         is_watched: task.is_watched,
+        time_for_trials_s: None,
         has_scratch: task.has_scratch(),
         shared_folders: shared_folders(task),
         is_shell: task.id.shell().is_some(),

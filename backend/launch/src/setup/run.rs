@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use skep_diagnosis::STRICT_VARIABLE;
 use skep_model::home::home_in_sandbox;
 use skep_model::{Host, Interaction, Launch, THREADS_VARIABLE, Task, Work};
 use skep_sandbox::{SCRATCH_DIR, WORK_DIR};
@@ -55,6 +56,24 @@ impl Setup {
         self.set_run_variables(task);
         self.prepare_batch_script(task);
         self.prepare_terminals(task, launch);
+        self.allow_trials(task);
+    }
+
+    /// A trial run must start as the first run did, and must leave nothing behind. That cannot be had
+    /// for a script, for typed input or in the home folder.
+    fn allow_trials(&mut self, task: &Task) {
+        let runtime = &mut self.runtime;
+        let is_checked = runtime.is_watched && task.env.contains_key(STRICT_VARIABLE);
+        let has_one_folder = runtime
+            .shared_folders
+            .iter()
+            .any(|folder| folder == WORK_DIR);
+        let can_repeat = runtime.program.is_some()
+            && task.home.is_none()
+            && task.interaction != Interaction::TypedInput;
+        if is_checked && has_one_folder && can_repeat {
+            runtime.time_for_trials_s = Some(task.limits.time_s);
+        }
     }
 
     fn prepare_terminals(&mut self, task: &Task, launch: &Launch) {

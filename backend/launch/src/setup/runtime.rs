@@ -39,6 +39,8 @@ pub(crate) struct Runtime {
     /// The processors of each rank on this node. The list is empty if the ranks share them.
     pub cpus: Vec<Vec<u32>>,
     pub is_watched: bool,
+    /// The job's time limit, if strict mode may follow its run with trial runs.
+    pub time_for_trials_s: Option<u32>,
     pub has_scratch: bool,
     /// The folders in which all of the job's nodes see the same files.
     pub shared_folders: Vec<std::path::PathBuf>,

@@ -6,7 +6,7 @@ use std::fs;
 use std::time::Duration;
 
 use anyhow::Context;
-use skep_model::{ExceededLimit, Exit, RankEnd, RemoteStart, Report, TaskEnd};
+use skep_model::{ChangedResult, ExceededLimit, Exit, RankEnd, RemoteStart, Report, TaskEnd};
 
 use super::Supervisor;
 use crate::BALLAST;
@@ -40,6 +40,13 @@ impl Supervisor<'_> {
                 self.result
                     .build_error
                     .get_or_insert_with(|| short_line(&text));
+            }
+            FromInit::ChangedResult(change) => {
+                self.result.changed_result = Some(ChangedResult {
+                    source: short_line(&change.source),
+                    lowest_first: short_line(&change.lowest_first),
+                    highest_first: short_line(&change.highest_first),
+                });
             }
             FromInit::NotRun(reason) => self.result.why_not_run = Some(short_line(&reason)),
             FromInit::RemoteStart(start) => self.report_remote_start(start),

@@ -161,10 +161,14 @@ impl Queue {
             finding,
             notes,
         } = judge_run(&self.jobs[id]);
+        let reports = reports_of(&self.jobs[id]);
+        let changed_result = reports
+            .iter()
+            .find_map(|(_, ended)| ended.result.changed_result.clone());
         for note in notes {
             self.add_note(id, note);
         }
-        for finding in explanation.findings(&mut outcome, finding) {
+        for finding in explanation.findings(&mut outcome, finding, changed_result.as_ref()) {
             self.record(id, Event::Found { finding });
         }
         self.record(id, Event::Finished { outcome });

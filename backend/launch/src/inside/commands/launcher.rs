@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, ExitCode, ExitStatus, Stdio};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, bail};
@@ -15,6 +15,7 @@ use super::shell_state::ShellState;
 use crate::batch;
 use crate::inside::calls::{Call, call_init, note};
 use crate::inside::hints::missing_input;
+use crate::inside::trials;
 use crate::mpi::{self, Installation, Kind, options, settings};
 use crate::setup::runtime::{LAUNCH_VARIABLE, Runtime};
 
@@ -100,6 +101,14 @@ impl Launch {
             return Err(error.into());
         }
 
+        if let Some(time_limit_s) = runtime.time_for_trials_s {
+            let launcher = || {
+                let mut command = launcher_command(runtime, mpi);
+                command.args(&self.words);
+                command
+            };
+            return trials::run_with_trials(launcher, time_limit_s);
+        }
         let mut command = launcher_command(runtime, mpi);
         if runtime.program.is_some() {
             return Err(command.args(&self.words).exec().into());
@@ -107,8 +116,7 @@ impl Launch {
 
         self.configure_for_shell_line(&mut command, runtime, mpi);
         let status = command.status().context("starting MPI's launcher")?;
-        let signal_code = status.signal().map(|signal| 128 + signal);
-        Ok(status.code().or(signal_code).unwrap_or(1))
+        Ok(exit_code(status))
     }
 
     /// Gives the launcher its arguments, variables and streams, for a launch that a script has
@@ -171,6 +179,12 @@ impl Launch {
         command.stdin(Stdio::null());
         self.environment.insert(STDIN_VARIABLE.to_owned(), source);
     }
+}
+
+/// Returns a launcher's exit code as a shell would report it.
+pub(in crate::inside) fn exit_code(status: ExitStatus) -> i32 {
+    let signal_code = status.signal().map(|signal| 128 + signal);
+    status.code().or(signal_code).unwrap_or(1)
 }
 
 /// Selects an MPI that `program` can run under, if the selected one is of another family.

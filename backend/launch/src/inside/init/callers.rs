@@ -49,6 +49,10 @@ impl Init<'_> {
                 self.send(&FromInit::LaunchEnded(end))?;
                 caller.answer(0);
             }
+            Call::ChangedResult(change) => {
+                self.send(&FromInit::ChangedResult(change))?;
+                caller.answer(0);
+            }
             Call::Note(note) => self.note_and_answer(caller, Some(note))?,
             Call::ShellError(message) => {
                 let note = script_errors::notes_on_output(&message).pop();

@@ -7,8 +7,8 @@ use skep_model::Chunk;
 
 use super::Init;
 use crate::inside::hints::script_errors;
-use crate::inside::processes;
 use crate::inside::watcher::WatcherLink;
+use crate::inside::{processes, trials};
 use crate::ipc::PollSet;
 use crate::ipc::messages::FromInit;
 use crate::mpi::without_noise;
@@ -69,6 +69,9 @@ impl Init<'_> {
     pub(super) fn end_task(&mut self) -> io::Result<()> {
         let last_messages = self.watcher.take().map(WatcherLink::finish);
         processes::kill_all();
+        if self.setup.runtime.time_for_trials_s.is_some() && self.setup.runtime.index == 0 {
+            trials::folder::remove();
+        }
         for message in last_messages.unwrap_or_default() {
             self.send(&message)?;
         }

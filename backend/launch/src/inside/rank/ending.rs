@@ -11,7 +11,8 @@ use skep_model::{Exit, RankEnd, RankFailure, Stack};
 use super::{CANNOT_EXECUTE, NOT_FOUND, RankWrapper};
 use crate::inside::calls::{Call, call_init, note};
 use crate::inside::hints::refused_writes;
-use crate::inside::locate::locate_stack;
+use crate::inside::locate::{locate_python_stack, locate_stack};
+use crate::inside::trials;
 use crate::mpi;
 
 /// The other ranks have this long before `mpirun` kills them. Often all ranks give up, and only one
@@ -30,6 +31,13 @@ impl RankWrapper<'_> {
         self.report_refused_writes(marks)?;
         let failure = self.failure(exit, marks);
         self.note_if_unwatched(exit, failure.as_ref(), marks);
+        match self.trial {
+            Some(trial) if failure.is_some() => trials::folder::show_errors(trial, self.rank.world),
+            None if self.runtime.time_for_trials_s.is_some() => {
+                trials::folder::leave_requests(marks)
+            }
+            _ => {}
+        }
 
         let is_own_launch = self.runtime.program.is_some();
         // Nobody takes "mpirun hostname" for an MPI program.
@@ -41,6 +49,7 @@ impl RankWrapper<'_> {
             after_ms,
             stack: Stack::default(),
             check: marks.failed_check(),
+            exception: marks.exception(),
         });
         self.init.call(&Call::RankEnded {
             failed: failed.clone(),
@@ -58,7 +67,10 @@ impl RankWrapper<'_> {
 
         // The stack goes in a second report, so that the failure is known even if this wrapper is
         // killed meanwhile.
-        end.stack = locate_stack(&marks.sites(exit), &self.program.path);
+        end.stack = match end.exception {
+            Some(_) => locate_python_stack(marks.python_frames()),
+            None => locate_stack(&marks.sites(exit), &self.program.path),
+        };
         if !end.stack.frames.is_empty() {
             end.failure = marks.refine(end.failure, &end.stack);
             call_init(&Call::RankEnded {

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use skep_diagnosis::{STRICT_VARIABLE, WORLD_SIZE_VARIABLE};
+use skep_diagnosis::{SENDER_ORDER_VARIABLE, STRICT_VARIABLE, WORLD_SIZE_VARIABLE};
 
 use super::RankWrapper;
 use crate::batch;
@@ -40,6 +40,10 @@ impl RankWrapper<'_> {
         // A program from elsewhere does not know where this MPI's libraries are.
         if let Some(path) = mpi.library_path() {
             self.prepend_to("LD_LIBRARY_PATH", &path);
+        }
+        if let Some(trial) = self.trial {
+            self.command
+                .env(SENDER_ORDER_VARIABLE, trial.sender_order());
         }
         if let Some(ranks) = mpi::launched_ranks() {
             self.command.env(WORLD_SIZE_VARIABLE, ranks);

@@ -15,11 +15,12 @@ use std::process::{Command, ExitCode};
 use std::time::Instant;
 
 use anyhow::Context;
-use skep_diagnosis::{PROBE_VARIABLE, ProbeMarks, RECORD_VARIABLE, WRAPPER_VARIABLE};
+use skep_diagnosis::{PROBE_VARIABLE, ProbeMarks, RECORD_VARIABLE, Trial, WRAPPER_VARIABLE};
 use skep_model::Exit;
 
 use super::calls::InitConnection;
 use super::commands::srun::task::StepTask;
+use super::trials;
 use super::watcher::RankRecord;
 use crate::mpi::{Installation, RankNumbers, settings};
 use crate::setup::runtime::{LAUNCH_VARIABLE, Runtime};
@@ -35,6 +36,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     let mpi = settings::selected(&runtime).context("this node has no MPI")?;
     let init = InitConnection::open()?;
     let step_task = StepTask::join(rank.world)?;
+    let trial = trials::enter_if_asked(&runtime)?;
     let program = Program::find(&runtime, step_task.as_ref())?;
 
     let launch: Option<u64> = std::env::var(LAUNCH_VARIABLE)
@@ -51,7 +53,8 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         runtime: &runtime,
         program,
         rank,
-        launch: launch.unwrap_or(0),
+        launch: trial.map(Trial::launch).or(launch).unwrap_or(0),
+        trial,
         is_watched,
     };
     wrapper.run(mpi)
@@ -68,6 +71,8 @@ struct RankWrapper<'a> {
     program: Program,
     rank: RankNumbers,
     launch: u64,
+    /// This is present if the rank is part of one of strict mode's trial runs.
+    trial: Option<Trial>,
     is_watched: bool,
 }
 

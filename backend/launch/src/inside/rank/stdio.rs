@@ -14,23 +14,35 @@ use super::RankWrapper;
 use crate::inside::commands::launcher::{NO_INPUT, STDIN_VARIABLE};
 use crate::inside::hints::missing_input;
 use crate::inside::terminals::pty::{Pty, open_input};
+use crate::inside::trials;
 
 impl RankWrapper<'_> {
     /// Sends the rank's output straight to init, and gives it the job's input. This is for a launch
     /// of Skep's own.
     pub(super) fn capture_stdio(&mut self) -> io::Result<()> {
-        let (stdout, rank_stdout) = terminal_or_pipe()?;
-        let (stderr, rank_stderr) = io::pipe()?;
-        self.init
-            .capture(self.rank.world, stdout.as_fd(), stderr.as_fd())?;
-        rustix::stdio::dup2_stderr(rank_stderr)?;
+        match self.trial {
+            Some(trial) => {
+                trials::folder::divert_output(&mut self.command, trial, self.rank.world)?
+            }
+            None => self.send_output_to_init()?,
+        }
 
         let stdin = match &self.runtime.stdin {
             Some(path) if self.rank.world == 0 => open_input(path)?,
             Some(_) => missing_input::for_other_ranks()?,
             None => missing_input::for_job()?,
         };
-        self.command.stdout(rank_stdout).stdin(stdin);
+        self.command.stdin(stdin);
+        Ok(())
+    }
+
+    fn send_output_to_init(&mut self) -> io::Result<()> {
+        let (stdout, rank_stdout) = terminal_or_pipe()?;
+        let (stderr, rank_stderr) = io::pipe()?;
+        self.init
+            .capture(self.rank.world, stdout.as_fd(), stderr.as_fd())?;
+        rustix::stdio::dup2_stderr(rank_stderr)?;
+        self.command.stdout(rank_stdout);
         Ok(())
     }
 
