@@ -21,5 +21,12 @@ void watch_before_init(void);
 /* `asked_level` is the thread level that the program asked for, or -1 after a plain MPI_Init. */
 void watch_after_init(const void *caller, int asked_level, int status);
 int watch_finalize(int (*real)(void), const void *caller);
+/* The sampler gives up its signal if the program wants it, and its handler passes for the default.
+ */
+void before_handler_change(int signal_number);
+int is_sampling_handler(const void *handler);
+/* These time a call that may use a regular file. The second takes what the first has returned. */
+int64_t begin_file_call(void);
+void end_file_call(int64_t began, int file);
 
 #pragma GCC visibility pop

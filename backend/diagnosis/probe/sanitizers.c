@@ -165,7 +165,7 @@ static void describe_access(const char *report, char *sentence, size_t room) {
                      "It %s beyond the end of %s. That has room for %zu %s of this size, and would "
                      "need %zu.",
                      verb, object.words, object.size / size,
-                     object.size == size ? "element" : "elements", offset / size + 1);
+                     object.size == size ? "element" : "elements", (size_t)offset / size + 1);
         } else {
             snprintf(sentence, room, "It %s %zu %s, and went past the end of %s.", verb, size,
                      bytes, object.words);

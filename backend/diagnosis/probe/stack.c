@@ -137,14 +137,21 @@ static void on_crash(int signal_number) {
     end_process(0);
 }
 
+static int is_ours(sighandler_t handler) {
+    return handler == on_crash || is_sampling_handler((const void *)handler);
+}
+
 /* A program may install its handler only over the default one, so ours passes for that. */
 int sigaction(int signal_number, const struct sigaction *action, struct sigaction *previous) {
     static int (*real)(int, const struct sigaction *, struct sigaction *);
     if (!real) {
         real = dlsym(RTLD_NEXT, "sigaction");
     }
+    if (action) {
+        before_handler_change(signal_number);
+    }
     int status = real(signal_number, action, previous);
-    if (status == 0 && previous && previous->sa_handler == on_crash) {
+    if (status == 0 && previous && is_ours(previous->sa_handler)) {
         *previous = (struct sigaction){.sa_handler = SIG_DFL};
     }
     return status;
@@ -155,8 +162,9 @@ int sigaction(int signal_number, const struct sigaction *action, struct sigactio
     sighandler_t name(int signal_number, sighandler_t handler) {     \
         if (!real_##name)                                            \
             real_##name = dlsym(RTLD_NEXT, #name);                   \
+        before_handler_change(signal_number);                        \
         sighandler_t previous = real_##name(signal_number, handler); \
-        return previous == on_crash ? SIG_DFL : previous;            \
+        return is_ours(previous) ? SIG_DFL : previous;               \
     }
 SIGNAL(signal)
 SIGNAL(__sysv_signal)

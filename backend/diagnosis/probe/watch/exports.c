@@ -1,6 +1,8 @@
 /* These are the symbols that stand in for MPI's own. Each is here under its PMPI name too, since
  * some Fortran bindings call only that. */
+#include "checks/allocators.h"
 #include "polls.h"
+#include "windows/windows.h"
 
 /* EACH_n(PARAMETER) declares n parameters, and EACH_n(ARGUMENT) passes them on. */
 #define EACH_1(as) as(a)

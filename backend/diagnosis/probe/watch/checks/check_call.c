@@ -2,14 +2,14 @@
 #include "check_call.h"
 #include "../arguments/parameters.h"
 #include "buffers.h"
+#include "overruns.h"
 
 /* A site begins in generation 0, so its first call is always checked. */
 _Atomic Number check_generation = 1;
 
 /* The record is locked, and the buffer's arguments are valid. */
 static void check_buffer(const Call *call, const Buffer *buffer) {
-    (void)call;
-    (void)buffer;
+    check_allocation(call, buffer);
 }
 
 static void remember_arguments(const Call *call) {
