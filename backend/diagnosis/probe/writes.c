@@ -69,7 +69,9 @@ static const char *path_to_write(const char *path) {
         int has_mode = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE;         \
         mode_t mode = has_mode ? va_arg(rest, mode_t) : 0;                            \
         va_end(rest);                                                                 \
+        int64_t began = begin_file_call();                                            \
         int file = real(flags & O_ACCMODE ? path_to_write(path) : path, flags, mode); \
+        end_file_call(began, file);                                                   \
         if (file < 0 && (flags & O_CREAT))                                            \
             mark_refusal(path);                                                       \
         return file;                                                                  \
@@ -82,7 +84,9 @@ OPEN(open64)
         static FILE *(*real)(const char *, const char *);                           \
         if (!real)                                                                  \
             real = dlsym(RTLD_NEXT, #name);                                         \
+        int64_t began = begin_file_call();                                          \
         FILE *file = real(strpbrk(mode, "wa+") ? path_to_write(path) : path, mode); \
+        end_file_call(began, file ? fileno(file) : -1);                             \
         if (!file && mode[0] != 'r')                                                \
             mark_refusal(path);                                                     \
         return file;                                                                \

@@ -24,8 +24,21 @@ enum {
     MAX_EVENTS = 512,
     EARLY_STEPS = 24,
     RECENT_STEPS = 8,
+    CHANGED_STEPS = 16,
+    MAX_PAIRS = 1024,
+    MAX_DATATYPES = 512,
     MAX_VIOLATIONS = 64,
     MAX_SENTENCE = 400,
+    MAX_WINDOWS = 256,
+    MAX_WINDOW_PEERS = 2048,
+    MAX_ACCESSES = 1024,
+    MAX_OPENINGS = 512,
+    MAX_CHANGES = 256,
+    MAX_REGIONS = 256,
+    SAMPLE_BYTES = 16,
+    MAX_SAMPLES = 8192,
+    MAX_SAMPLE_TEXT = 32768,
+    MAX_SAMPLED_THREADS = 256,
     MAX_THREAD_CALLS = 128,
     MAX_AWAITED_BY_THREAD = 32,
     MAX_MPI_THREADS = 16,
@@ -42,7 +55,7 @@ enum Wait { NOT_WAITING, FOR_SOMETHING, FOR_ALL, FOR_ONE, FOR_BUFFERED_SENDS };
 /* IDLE is a free slot or an inactive persistent request. LOCAL completes whatever other ranks do,
  * and nobody knows when an OPAQUE operation will.
  */
-enum Kind { IDLE, LOCAL, SEND, RECEIVE, PROBE, COLLECTIVE, OPAQUE };
+enum Kind { IDLE, LOCAL, SEND, RECEIVE, PROBE, COLLECTIVE, UNMATCHED, WINDOW_WAIT, OPAQUE };
 
 /* A send, a receive, a probe or a collective that has begun. */
 typedef struct {
@@ -62,7 +75,36 @@ typedef struct {
      * communicator. It counts from 1. */
     Number ordinal;
     Number bytes;
+    Number datatype_row;
 } Operation;
+
+/* What a WINDOW_WAIT operation may need: another rank's MPI_Win_post, MPI_Win_complete or unlock,
+ * or an unlock by the waiting rank itself. */
+enum WindowEvent { POST_EVENT = 1, COMPLETE_EVENT, UNLOCK_EVENT, OWN_UNLOCK_EVENT };
+
+/* The state of the tables about windows. The model's windows.rs says what their rows mean. */
+typedef struct {
+    /* Each of these is the number of rows in use in the table of the same name. */
+    Number windows;
+    Number window_peers;
+    Number accesses;
+    Number farthest_accesses;
+    Number openings;
+    Number changes;
+    Number regions;
+
+    /* Rows are missing from `window_peers`, from `farthest_accesses` or from `regions`. */
+    Number peers_are_full;
+    Number targets_are_full;
+    Number regions_are_full;
+    Number may_order_unseen;
+
+    /* These describe the last WINDOW_WAIT operation. */
+    Number awaited_window;
+    Number awaited_event;
+    Number awaited_peer;
+    Number awaited_bytes;
+} OneSided;
 
 typedef struct {
     /* The size of the whole record, once it is in use. */
@@ -111,11 +153,15 @@ typedef struct {
     Number spans;
     Number events;
     Number violations;
+    Number datatypes;
+    Number pairs;
     Number thread_calls;
 
     /* These are the operations that a blocking call has posted itself. */
     Number blocking_operation_count;
     Operation blocking_operations[2];
+
+    OneSided one_sided;
 } Header;
 
 /* The call that one thread is in. The fields mean the same as those of the header. */
@@ -149,12 +195,35 @@ typedef struct {
     Number null_peers;
 } Site;
 
+/* A datatype, as much as is needed to give a size in the user's own counts. Row 0 stands for none.
+ */
+typedef struct {
+    Number name;
+    Number is_predefined;
+    Number size;
+    /* The text of the pattern of basic types that it repeats, and the size of that pattern. */
+    Number signature;
+    Number signature_size;
+} Datatype;
+
 /* The data that one rank gives to or gets from another in a collective. It must be alike on all
  * sides. */
 typedef struct {
     Number datatype;
     Number bytes;
+    Number datatype_row;
 } Block;
+
+/* A block that the rank sends to one member or receives from one, in a collective such as
+ * MPI_Gatherv. The kind is SEND or RECEIVE. */
+typedef struct {
+    Number kind;
+    Number communicator;
+    Number ordinal;
+    Number site;
+    Number peer;
+    Block block;
+} Pair;
 
 /* One call of a collective. */
 typedef struct {
@@ -181,6 +250,15 @@ typedef struct {
     /* The first few collectives, and after those the first from each site. */
     Step early[EARLY_STEPS];
     Step recent[RECENT_STEPS];
+    /* The first few others that differ from the one before them at their site, and the ordinal of
+     * the first that did not fit. */
+    Step changed[CHANGED_STEPS];
+    Number first_lost_change;
+    /* Each of these adds up to zero over the members, if they agree on all of their blocks. */
+    Number size_balance;
+    Number type_balance;
+    /* A block had a type that may match any other, so the balance of types means nothing. */
+    Number has_untyped_data;
 } Communicator;
 
 /* The messages of one site with the same envelope and type. */
@@ -196,6 +274,10 @@ typedef struct {
     Number first;
     Number last;
     Number last_bytes;
+    Number last_datatype_row;
+    /* By CLOCK_MONOTONIC, the first of these sends began before this time, or the first of these
+     * receives was posted after it. */
+    Number first_posted_at;
     /* Receives completed in another order than they matched, so `first` and `last` may be wrong. */
     Number is_disordered;
 } Tally;
@@ -233,6 +315,96 @@ typedef struct {
     Number bytes;
 } MessageEvent;
 
+/* This rank's part of a window. */
+typedef struct {
+    Number id;
+    Number site;
+    Number is_dynamic;
+    Number bytes;
+    Number unit;
+    Number lock_all_site;
+} WindowPart;
+
+enum Lock { UNLOCKED, SHARED_LOCK, EXCLUSIVE_LOCK };
+
+typedef struct {
+    Number window;
+    Number peer;
+    Number posts;
+    Number starts;
+    Number completes;
+    Number is_post_unchecked;
+    Number lock;
+    Number lock_site;
+} WindowPeer;
+
+enum EpochKind { FENCE_EPOCH, START_EPOCH, POST_EPOCH, LOCK_EPOCH };
+
+enum AccessKind { PUT, GET, ATOMIC_UPDATE, ATOMIC_READ };
+
+/* One call such as MPI_Put. */
+typedef struct {
+    Number window;
+    Number site;
+    Number kind;
+    Number target;
+    Number epoch_kind;
+    Number epoch;
+    Number displacement;
+    Number first;
+    Number end;
+    Number is_dense;
+    Number count;
+    Number datatype;
+    Number is_predefined;
+    Number reduction;
+    Number buffer;
+    Number batch;
+    Number local_batch;
+    Number fetches;
+    Number is_isolated;
+    /* The phase in which the access began, and the next one if it was still under way then. Either
+     * may be 0 for none. */
+    Number phase;
+    Number crossed_phase;
+    Number data_bytes;
+    char data[SAMPLE_BYTES];
+} Access;
+
+enum Assertion { NO_CHECK = 1, NO_STORE = 2, NO_PUT = 4, NO_PRECEDE = 8, NO_SUCCEED = 16 };
+
+/* A fence, or one rank in the group of a post or a start. */
+typedef struct {
+    Number window;
+    Number site;
+    Number epoch_kind;
+    Number epoch;
+    Number peer;
+    Number ordinal;
+    Number assertions;
+} Opening;
+
+/* Adjacent bytes of the rank's own window that have all changed during an epoch. */
+typedef struct {
+    Number window;
+    Number site;
+    Number epoch_kind;
+    Number epoch;
+    Number offset;
+    Number length;
+    Number is_isolated;
+    Number denies_stores;
+    char data[SAMPLE_BYTES];
+} Change;
+
+/* Memory that has been attached to a dynamic window. */
+typedef struct {
+    Number window;
+    Number address;
+    Number bytes;
+    Number detached_after;
+} Region;
+
 /* The rules that a rank can check by itself. Each is a kind of finding, and has a page in the
  * manual. */
 enum Rule {
@@ -248,6 +420,7 @@ enum Rule {
     WINDOW_ACCESS,
     WINDOW_RACE,
     THREAD_MISUSE,
+    UNRECEIVED_MESSAGE,
     /* This only says where a trial run had a choice of messages, which is no mistake by itself. */
     MESSAGE_RACE,
     TYPE_MISMATCH,
@@ -264,6 +437,38 @@ typedef struct {
     char advice[MAX_SENTENCE];
 } Violation;
 
+/* The processor time that the rank's threads have spent at one address, outside MPI. Its texts are
+ * offsets into `sample_texts`. */
+typedef struct {
+    Number module;
+    /* The module is not the user's own, so it has no lines to look up. */
+    Number is_installed;
+    Number address;
+    /* If there is a line, `module` is a Python source file, and `function` is a text. */
+    Number line;
+    Number function;
+    /* The text of the library function that was running, or else of its library. */
+    Number call;
+    Number time;
+} Sample;
+
+typedef struct {
+    Number busy;
+    /* The time for which the thread has spun while it waited for other threads. */
+    Number spinning;
+} ThreadTime;
+
+typedef struct {
+    Number before_init;
+    Number in_init;
+    /* The time in calls on regular files outside MPI, whether running or blocked. */
+    Number file_time;
+    /* These are the numbers of rows in use in `samples`, `sample_texts` and `thread_times`. */
+    Number samples;
+    Number texts;
+    Number threads;
+} Sampling;
+
 typedef struct {
     Header header;
     Site sites[MAX_SITES];
@@ -271,14 +476,27 @@ typedef struct {
     Communicator communicators[MAX_COMMUNICATORS];
     int32_t members[MAX_MEMBERS];
     Tally tallies[MAX_TALLIES];
+    Datatype datatypes[MAX_DATATYPES];
+    Pair pairs[MAX_PAIRS];
     Operation requests[MAX_REQUESTS];
     /* The handles of the requests that the present call waits for. */
     Number awaited[MAX_AWAITED];
     Span spans[MAX_SPANS];
     MessageEvent events[MAX_EVENTS];
     Violation violations[MAX_VIOLATIONS];
+    WindowPart windows[MAX_WINDOWS];
+    WindowPeer window_peers[MAX_WINDOW_PEERS];
+    Access accesses[MAX_ACCESSES];
+    Access farthest_accesses[MAX_ACCESSES];
+    Opening openings[MAX_OPENINGS];
+    Change changes[MAX_CHANGES];
+    Region regions[MAX_REGIONS];
     ThreadCall thread_calls[MAX_THREAD_CALLS];
     /* The kernel's ids of the threads that MPI has started for itself. A free row holds 0. */
     int32_t mpi_threads[MAX_MPI_THREADS];
+    Sampling sampling;
+    ThreadTime thread_times[MAX_SAMPLED_THREADS];
+    Sample samples[MAX_SAMPLES];
+    char sample_texts[MAX_SAMPLE_TEXT];
     Peer peers[MAX_RANKS];
 } Record;
