@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::words::{count, nanoseconds, percent};
-use crate::{Computing, Frame, NodeName, RankState, StartupTime};
+use crate::{Advice, Computing, Efficiency, Frame, NodeName, RankState, StartupTime, Unjudged};
 
 /// Where the time of one `mpirun` went. Times are in nanoseconds from each rank's `MPI_Init`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -22,6 +22,22 @@ pub struct Profile {
     pub traffic: Vec<Traffic>,
     /// The spans are sorted by rank, and then by time.
     pub timeline: Vec<Span>,
+    /// For each of `ranks`, how long after the first rank it left `MPI_Init`. Add this to a rank's
+    /// own times to compare them with those of other ranks.
+    #[serde(default)]
+    pub rank_starts_ns: Vec<u64>,
+    /// The run's first point-to-point messages, in the order of the steps at which they were sent.
+    #[serde(default)]
+    pub messages: Vec<Message>,
+    /// This is null for a single rank, and in the profiles of earlier releases.
+    #[serde(default)]
+    pub efficiency: Option<Efficiency>,
+    /// Up to three reasons why the run was slow, with the costliest first.
+    #[serde(default)]
+    pub advice: Vec<Advice>,
+    /// This says why there can be no `advice`, if the run's times would mislead.
+    #[serde(default)]
+    pub unjudged: Option<Unjudged>,
     #[serde(default)]
     pub computing: Computing,
     /// The start of the rank that took the longest to call `MPI_Init`.
@@ -81,6 +97,31 @@ pub struct Span {
     pub call: Option<u32>,
 }
 
+/// One point-to-point message. Its times count from when the first rank left `MPI_Init`.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = ProfileMessage)]
+pub struct Message {
+    pub from: u32,
+    pub to: u32,
+    pub tag: u32,
+    pub bytes: u64,
+    /// The start of the send.
+    pub sent: MessageEnd,
+    /// The completion of the receive. It is null if the message was never received.
+    pub received: Option<MessageEnd>,
+}
+
+/// When and where a message was sent or received.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct MessageEnd {
+    pub at_ns: u64,
+    /// The place in the order of events, from 0. An event has a later step than the one before it
+    /// on its rank, and a receive has a later step than its send.
+    pub step: u32,
+    /// The call, as an index into the profile's `calls`.
+    pub call: Option<u32>,
+}
+
 /// What a rank of a running job is doing.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct RankActivity {
@@ -112,7 +153,7 @@ impl Profile {
     }
 
     /// Returns a sentence such as `It ran for 2.05 s, and its 4 ranks spent 12% of that in MPI.`
-    /// Another follows if the ranks' work was uneven.
+    /// Another follows on its efficiency, if that means anything.
     pub fn summary(&self) -> String {
         let mut summary = format!(
             "It ran for {}, and its {} spent {} of that in MPI.",
@@ -120,32 +161,45 @@ impl Profile {
             count(self.ranks.len() as u64, "rank"),
             percent(self.mpi_share),
         );
-        summary.extend(self.imbalance());
+        if self.unjudged.is_none()
+            && let Some(efficiency) = &self.efficiency
+        {
+            summary += &format!(" {}", efficiency.sentence());
+        }
         summary
     }
 
-    /// Returns a sentence on the rank that computed for longest, if the others lost much time to it.
-    fn imbalance(&self) -> Option<String> {
-        const LEAST_LOSS: f64 = 0.15;
-        const LEAST_ELAPSED_NS: u64 = 50_000_000;
+    /// Returns the index of the launch that took longest. A job's advice is that launch's.
+    pub fn longest(launches: &[Self]) -> Option<usize> {
+        (0..launches.len()).max_by_key(|&index| launches[index].elapsed_ns)
+    }
 
-        let slowest = self.ranks.iter().max_by_key(|rank| rank.compute_ns)?;
-        let total_ns: f64 = self.ranks.iter().map(|rank| rank.compute_ns as f64).sum();
-        let mean_ns = total_ns / self.ranks.len() as f64;
-        let loss_ns = slowest.compute_ns as f64 - mean_ns;
-        if self.elapsed_ns <= LEAST_ELAPSED_NS || loss_ns <= LEAST_LOSS * self.elapsed_ns as f64 {
-            return None;
-        }
-        Some(format!(
-            " The work is uneven: rank {} computed for {}, and the average is {}.",
-            slowest.rank,
-            nanoseconds(slowest.compute_ns),
-            nanoseconds(mean_ns as u64),
-        ))
+    /// Returns the call that a span or a message refers to.
+    pub fn call(&self, index: Option<u32>) -> Option<&CallCost> {
+        self.calls.get(index? as usize)
+    }
+
+    /// Returns how long after the first rank this one left `MPI_Init`.
+    pub fn start_of(&self, rank: u32) -> u64 {
+        self.rank_starts_ns.get(rank as usize).copied().unwrap_or(0)
+    }
+
+    /// Returns the number of point-to-point messages in the whole run.
+    pub fn message_count(&self) -> u64 {
+        let counts = self.traffic.iter().map(|traffic| traffic.messages);
+        counts.fold(0, u64::saturating_add)
     }
 }
 
 impl CallCost {
+    /// Returns words such as `MPI_Send at ring.c:23`, or as much as is known.
+    pub fn label(&self) -> String {
+        match self.place() {
+            Some(place) => format!("{} at {place}", self.call),
+            None => self.call.clone(),
+        }
+    }
+
     /// Returns the call's place, such as `ring.c:23`, or as much as is known.
     pub fn place(&self) -> Option<String> {
         let own = self

@@ -106,6 +106,14 @@ pub struct RankSnapshot {
     pub costs: Vec<SiteCost>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub spans: Vec<SiteSpan>,
+    /// The rank's first sends and receives, in the order in which they happened.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<MessageEvent>,
+    /// The end of `MPI_Init`, by the node's monotonic clock.
+    pub origin_ns: u64,
+    /// The part of the run for which one of the rank's threads was ready to run, but had no
+    /// processor.
+    pub starved_share: f32,
     #[serde(skip_serializing_if = "RankSamples::is_empty")]
     pub samples: RankSamples,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -286,6 +294,23 @@ pub struct SiteCost {
     pub calls: u64,
     pub bytes: u64,
     pub ns: u64,
+    /// The time outside MPI between each of these calls and the call before it.
+    #[serde(default)]
+    pub before_ns: u64,
+}
+
+/// A send that has begun, or a receive that has completed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct MessageEvent {
+    pub is_sent: bool,
+    pub at_ns: u64,
+    pub site: u32,
+    /// This gives the order in which the rank posted its operations, in which MPI matches them.
+    pub sequence: u64,
+    pub communicator: CommunicatorId,
+    pub peer: u32,
+    pub tag: u32,
+    pub bytes: u64,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

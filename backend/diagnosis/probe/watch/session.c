@@ -1,5 +1,10 @@
 /* Begins the watch at MPI_Init and ends it at MPI_Finalize. */
-#include "watch.h"
+#include "profile/starvation.h"
+#include "threads/threads.h"
+#include "sampling/sampling.h"
+#include "checks/receive_guards.h"
+#include "requests.h"
+#include "windows/windows.h"
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -87,9 +92,14 @@ static int on_last_attribute(Handle communicator, int key, void *value, void *ex
         lock();
         record->header.site = finalize_site->index;
         record->header.finalized_at = now();
-        record->header.stage = FINALIZING;
-        record->header.progress++;
-        unlock();
+        measure_starvation(record->header.finalized_at);
+        record->header.stage = FINALIZING;record->header.progress++;
+        begin_finalizing(finalize_site);
+        bool pauses = has_started_threads && takes_pause(finalize_site);unlock();
+        end_sampling();
+        if (pauses) {
+            let_others_run();
+        }
         depth++;
     }
     return 0;

@@ -1,4 +1,5 @@
 /* Counts the messages that a rank has begun to send, and those that it has finished receiving. */
+#include "profile/events.h"
 #include "watch.h"
 
 /* One of a channel's tallies. A channel has one for each site and type. */
@@ -137,7 +138,10 @@ void count_sent(Transfer *transfer) {
     peer->sent_bytes += message->bytes;
     peer->sent_fingerprint += route->fingerprint;
     transfer->site->bytes += message->bytes;
-    message->ordinal = add_to_tally(route, message->sequence, message->bytes);
+    if (has_room_for_events) {
+        log_message(message, message->peer, message->tag, message->bytes);
+    }
+    message->ordinal = add_to_tally(route, transfer, message->bytes);
 }
 
 void count_received(const Transfer *transfer, const Status *status) {
@@ -160,5 +164,30 @@ void count_received(const Transfer *transfer, const Status *status) {
     record->peers[from].received++;
     record->peers[from].received_fingerprint += route->fingerprint;
     transfer->site->bytes += bytes;
-    add_to_tally(route, receive->sequence, bytes);
+    if (has_room_for_events) {
+        log_message(receive, from, tag, bytes);
+    }
+    return add_to_tally(route, transfer, bytes);
+}
+
+COLD void give_type(const Operation *message, const CallSite *receiver, Type type) {
+    Number signature = received_type(type, message->bytes);
+    if (!signature || !message->ordinal) {
+        return;
+    }
+    Operation receive = *message;
+    receive.site = receiver->index;
+    Tally *untyped = route_of(message, RECEIVE, message->peer, message->tag, 0)->published;
+    Tally *typed = route_of(&receive, RECEIVE, message->peer, message->tag, signature)->published;
+    if (!untyped || !typed) {
+        return;
+    }
+
+    untyped->count--;
+    if (typed->count++ == 0 || message->ordinal < typed->first) {
+        typed->first = message->ordinal;
+    }
+    if (message->ordinal > typed->last) {
+        typed->last = message->ordinal;
+    }
 }

@@ -1,4 +1,5 @@
 /* Keeps the clock, and a timeline that grows coarser instead of longer. */
+#include "profile/starvation.h"
 #include "watch.h"
 #include <time.h>
 
@@ -61,6 +62,7 @@ static Number last_end;
 
 /* MPI_Init takes long enough to measure a tick by. */
 void set_clock(void) {
+    begin_starvation();
     origin = read_clocks();
     tick_length = (double)(origin.nanoseconds - before_init.nanoseconds) /
                   (origin.ticks - before_init.ticks + 1);
@@ -113,7 +115,11 @@ void add_time(const CallSite *site, Number start, Number end) {
     if (end < start) {
         end = start;
     }
+    site->published->time_before += start - last_end;
     last_end = end;
+    if (end > next_starvation_reading) {
+        measure_starvation(end);
+    }
 
     Span span = {
         .start = start,

@@ -52,6 +52,11 @@ pub(crate) fn profile(world: &World) -> Profile {
         calls: calls.into_iter().map(|(_, cost)| cost).collect(),
         ranks,
         ranks_per_cell,
+        rank_starts_ns: Vec::new(),
+        messages: Vec::new(),
+        efficiency: None,
+        advice: Vec::new(),
+        unjudged: None,
         lost_at: world
             .ranks
             .values()

@@ -1,6 +1,7 @@
 //! Reads the record that a rank's probe keeps. The rank can write anything there, at any time.
 
 mod call_sites;
+mod events;
 mod layout;
 mod tables;
 mod trim;
@@ -190,6 +191,9 @@ fn add_profile(snapshot: &mut RankSnapshot, header: &Header, reader: &mut TableR
     let current_call_ns = current_call_ns(header, snapshot.doing, snapshot.elapsed_ns);
     snapshot.costs = reader.costs(current_call_ns);
     snapshot.spans = reader.spans();
+    snapshot.events = reader.events();
+    snapshot.origin_ns = clamped(header.origin);
+    snapshot.starved_share = clamped(header.starved) as f32 / header.starved_until.max(1) as f32;
 
     if current_call_ns > 0
         && let Some(site) = snapshot.site

@@ -301,6 +301,7 @@ impl<'a> TableReader<'a> {
                 calls: clamped(raw.calls),
                 bytes: clamped(raw.bytes),
                 ns,
+                before_ns: clamped(raw.time_before),
             });
         }
         costs

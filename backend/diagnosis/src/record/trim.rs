@@ -9,9 +9,18 @@ const MIN_TALLIES_PER_RANK: usize = 16;
 /// The ranks of a launch share this many logged collectives.
 const STEPS_PER_LAUNCH: usize = 32768;
 const MIN_STEPS_PER_RANK: usize = 32;
+/// The ranks of a launch share this many logged sends and receives, as they do in the probe.
+const EVENTS_PER_LAUNCH: usize = 8192;
 
 /// Cuts a snapshot down to its share of a launch with `world_size` ranks.
 pub fn trim_rank(snapshot: &mut RankSnapshot, world_size: u32) {
+    trim_windows(snapshot, world_size);
+    if snapshot.rank != 0 {
+        snapshot
+            .events
+            .truncate(EVENTS_PER_LAUNCH / world_size as usize);
+    }
+
     let Some(records) = &mut snapshot.records else {
         return;
     };
@@ -66,6 +75,7 @@ fn drop_tallies(snapshot: &mut RankSnapshot) {
 
 fn drop_spans(snapshot: &mut RankSnapshot) {
     snapshot.spans.clear();
+    snapshot.events.clear();
 }
 
 fn drop_records(snapshot: &mut RankSnapshot) {

@@ -159,6 +159,7 @@ fn with_detail(snapshot: &RankSnapshot, detail: Detail) -> RankSnapshot {
         Detail::Records => RankSnapshot {
             costs: Vec::new(),
             spans: Vec::new(),
+            events: Vec::new(),
             samples: Default::default(),
             ..snapshot.clone()
         },
