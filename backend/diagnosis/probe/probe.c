@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,6 +28,7 @@ void mark(const char *what, int code) {
 }
 
 static int is_in_mpi;
+static atomic_int open_sessions;
 static int launcher_file = -1;
 static ssize_t (*real_write)(int, const void *, size_t);
 static void (*real_exit)(int);
@@ -100,9 +102,26 @@ static void check_world(const void *caller) {
     }
 }
 
+/* A profiling library's MPI_Init calls PMPI_Init, which is not a second call of the program's. */
+static __thread int init_depth, finalize_depth;
+
+static void mark_init(void) {
+    static atomic_int calls;
+    if (init_depth++ == 0) {
+        mark(calls++ ? "init_again" : "init", 0);
+    }
+}
+
+static void mark_finalize(void) {
+    static atomic_int calls;
+    if (finalize_depth++ == 0) {
+        mark(calls++ ? "finalize_again" : "finalize", 0);
+    }
+}
+
 /* From MPI_Init on, Open MPI 4 sends its error messages through mpirun, which loses about half of
  * them. Its earlier printer writes to the rank's own stderr, so that one is put back. */
-#define INIT(name, parameters, arguments)                                                     \
+#define INIT(name, parameters, arguments, level)                                              \
     int name parameters {                                                                     \
         const void *caller = __builtin_return_address(0);                                     \
         void **printer =                                                                      \
@@ -110,24 +129,25 @@ static void check_world(const void *caller) {
         void *early_printer = printer ? *printer : NULL;                                      \
         int(*real) parameters = find_real(#name, caller);                                     \
         check_launcher(caller);                                                               \
-        mark("init", 0);                                                                      \
+        mark_init();                                                                          \
         watch_before_init();                                                                  \
         int status = real arguments;                                                          \
         if (status == 0)                                                                      \
             check_world(caller);                                                              \
-        watch_after_init(caller, status);                                                     \
+        watch_after_init(caller, level, status);                                              \
+        init_depth--;                                                                         \
         is_in_mpi = 1;                                                                        \
         catch_crashes();                                                                      \
         if (printer)                                                                          \
             *printer = early_printer;                                                         \
         return status;                                                                        \
     }
-INIT(MPI_Init, (int *argc, char ***argv), (argc, argv))
-INIT(PMPI_Init, (int *argc, char ***argv), (argc, argv))
+INIT(MPI_Init, (int *argc, char ***argv), (argc, argv), -1)
+INIT(PMPI_Init, (int *argc, char ***argv), (argc, argv), -1)
 INIT(MPI_Init_thread, (int *argc, char ***argv, int required, int *provided),
-     (argc, argv, required, provided))
+     (argc, argv, required, provided), required)
 INIT(PMPI_Init_thread, (int *argc, char ***argv, int required, int *provided),
-     (argc, argv, required, provided))
+     (argc, argv, required, provided), required)
 
 /* MPICH over UCX needs two fixes. It never yields, which cripples ranks that share a core. And
  * version 4.0 hangs in MPI_Finalize over TCP: one rank blocks reading from the launcher while
@@ -168,7 +188,10 @@ ssize_t read(int file, void *buffer, size_t size) {
             ucx_progress(ucx_worker);
         }
     }
-    return real(file, buffer, size);
+    int64_t began = begin_file_call();
+    ssize_t result = real(file, buffer, size);
+    end_file_call(began, file);
+    return result;
 }
 
 #define FINALIZE(name)                                                     \
@@ -176,11 +199,45 @@ ssize_t read(int file, void *buffer, size_t size) {
         int (*real)(void) = find_real(#name, __builtin_return_address(0)); \
         is_in_mpi = 0;                                                     \
         is_finalizing = 1;                                                 \
-        mark("finalize", 0);                                               \
-        return watch_finalize(real, __builtin_return_address(0));          \
+        mark_finalize();                                                   \
+        int status = watch_finalize(real, __builtin_return_address(0));    \
+        finalize_depth--;                                                  \
+        return status;                                                     \
     }
 FINALIZE(MPI_Finalize)
 FINALIZE(PMPI_Finalize)
+
+/* A program may begin MPI with sessions instead of MPI_Init. Open MPI 4 has none, and a program may
+ * look for these functions to learn that. */
+#ifndef OPEN_MPI
+#define SESSION_INIT(name)                                                      \
+    int name(uintptr_t info, uintptr_t error_handler, void *session) {          \
+        __typeof__(name) *real = find_real(#name, __builtin_return_address(0)); \
+        int status = real ? real(info, error_handler, session) : 1;             \
+        if (status == 0) {                                                      \
+            mark("session", 0);                                                 \
+            open_sessions++;                                                    \
+        }                                                                       \
+        catch_crashes();                                                        \
+        return status;                                                          \
+    }
+SESSION_INIT(MPI_Session_init)
+SESSION_INIT(PMPI_Session_init)
+
+#define SESSION_FINALIZE(name)                                                  \
+    int name(void *session) {                                                   \
+        __typeof__(name) *real = find_real(#name, __builtin_return_address(0)); \
+        int was_finalizing = is_finalizing;                                     \
+        is_finalizing = 1;                                                      \
+        mark("session_finalize", 0);                                            \
+        open_sessions--;                                                        \
+        int status = real(session);                                             \
+        is_finalizing = was_finalizing;                                         \
+        return status;                                                          \
+    }
+SESSION_FINALIZE(MPI_Session_finalize)
+SESSION_FINALIZE(PMPI_Session_finalize)
+#endif
 
 /* A real abort has the launcher kill this rank's wrapper before it can report. A failing exit ends
  * the other ranks just the same, after the report. */
@@ -223,12 +280,15 @@ ssize_t write(int file, const void *buffer, size_t size) {
         real_write = dlsym(RTLD_NEXT, "write");
     }
 
-    int is_to_launcher = is_in_mpi && file == launcher_file;
+    int is_to_launcher = (is_in_mpi || open_sessions > 0) && file == launcher_file;
     if (is_to_launcher && size >= sizeof ABORT && memcmp(buffer, ABORT, sizeof ABORT - 1) == 0) {
         const char *code = (const char *)buffer + sizeof ABORT - 1;
         mark_and_exit("error", atoi(code) & 0xff);
     }
-    return real_write(file, buffer, size);
+    int64_t began = begin_file_call();
+    ssize_t result = real_write(file, buffer, size);
+    end_file_call(began, file);
+    return result;
 }
 
 /* After an error in a call, Open MPI ends the job by calling this. */

@@ -15,12 +15,19 @@ void mark_stack(int code);
 /* Installs the crash handler. It must be called again after a library may have installed handlers
  * of its own. */
 void catch_crashes(void);
+/* This is true while SIGSEGV goes to that handler, and not to one of the program's. */
+extern int catches_faults;
 
 /* These are defined either in the folder "watch" or in unwatched.c. */
 void watch_before_init(void);
 /* `asked_level` is the thread level that the program asked for, or -1 after a plain MPI_Init. */
 void watch_after_init(const void *caller, int asked_level, int status);
 int watch_finalize(int (*real)(void), const void *caller);
+/* This does not return if the watch itself has caused the fault, by reading the program's memory.
+ */
+void watch_on_fault(void);
+/* This runs when AddressSanitizer is about to stop the rank. */
+void watch_on_bad_access(void);
 /* The sampler gives up its signal if the program wants it, and its handler passes for the default.
  */
 void before_handler_change(int signal_number);

@@ -187,6 +187,7 @@ static void on_asan_report(const char *report) {
 /* This is called before the report is written. */
 void __asan_on_error(void) {
     if (has_address_sanitizer && is_the_rank()) {
+        watch_on_bad_access();
         mark_check(asan.get_report_description(), "");
     }
 }

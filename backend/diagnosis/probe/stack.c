@@ -125,7 +125,10 @@ void mark_stack(int code) {
     }
 }
 
+int catches_faults;
+
 static void on_crash(int signal_number) {
+    watch_on_fault();
     if (!is_the_rank()) {
         die_of(signal_number);
     } else if (stage == IDLE) {
@@ -150,6 +153,9 @@ int sigaction(int signal_number, const struct sigaction *action, struct sigactio
     if (action) {
         before_handler_change(signal_number);
     }
+    if (signal_number == SIGSEGV && action) {
+        catches_faults = action->sa_handler == on_crash;
+    }
     int status = real(signal_number, action, previous);
     if (status == 0 && previous && is_ours(previous->sa_handler)) {
         *previous = (struct sigaction){.sa_handler = SIG_DFL};
@@ -163,6 +169,7 @@ int sigaction(int signal_number, const struct sigaction *action, struct sigactio
         if (!real_##name)                                            \
             real_##name = dlsym(RTLD_NEXT, #name);                   \
         before_handler_change(signal_number);                        \
+        catches_faults &= signal_number != SIGSEGV;                  \
         sighandler_t previous = real_##name(signal_number, handler); \
         return is_ours(previous) ? SIG_DFL : previous;               \
     }

@@ -3,8 +3,9 @@
 
 void watch_before_init(void) {}
 
-void watch_after_init(const void *caller, int status) {
+void watch_after_init(const void *caller, int asked_level, int status) {
     (void)caller;
+    (void)asked_level;
     (void)status;
 }
 
@@ -12,3 +13,25 @@ int watch_finalize(int (*real)(void), const void *caller) {
     (void)caller;
     return real();
 }
+
+void before_handler_change(int signal_number) {
+    (void)signal_number;
+}
+
+int is_sampling_handler(const void *handler) {
+    (void)handler;
+    return 0;
+}
+
+int64_t begin_file_call(void) {
+    return 0;
+}
+
+void end_file_call(int64_t began, int file) {
+    (void)began;
+    (void)file;
+}
+
+void watch_on_fault(void) {}
+
+void watch_on_bad_access(void) {}

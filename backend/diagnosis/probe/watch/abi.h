@@ -9,7 +9,9 @@
 
 typedef uintptr_t Word;
 
-enum { ANY_TAG = -1, UNDEFINED = -32766, THREAD_MULTIPLE = 3 };
+enum { ANY_TAG = -1, UNDEFINED = -32766 };
+
+enum { THREAD_SINGLE, THREAD_FUNNELED, THREAD_SERIALIZED, THREAD_MULTIPLE };
 
 #ifdef OPEN_MPI
 
@@ -38,6 +40,10 @@ static inline bool was_cancelled(const Status *status) {
 
 static inline bool may_be_type(Handle type) {
     return type >= 4096;
+}
+
+static inline bool may_be_group(Handle group) {
+    return group >= 4096;
 }
 
 #else
@@ -70,6 +76,12 @@ static inline bool may_be_type(Handle type) {
     enum { DATATYPE_KIND = 3 };
 
     return ((type >> 26) & 0xf) == DATATYPE_KIND && (type >> 30) != 0;
+}
+
+static inline bool may_be_group(Handle group) {
+    enum { GROUP_KIND = 2 };
+
+    return ((group >> 26) & 0xf) == GROUP_KIND && (group >> 30) != 0;
 }
 
 #endif

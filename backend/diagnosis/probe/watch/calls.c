@@ -1,8 +1,11 @@
 /* This is what every watched call does before and after MPI's own. */
 #include "arguments/parameters.h"
+#include "checks/busy_buffers.h"
 #include "checks/check_call.h"
+#include "checks/receive_guards.h"
 #include "checks/wildcards.h"
 #include "polls.h"
+#include "threads/threads.h"
 #include <sched.h>
 #include <stdio.h>
 
@@ -78,6 +81,7 @@ HOT int dispatch(Call *call) {
     if (!record) {
         return call_real(call);
     }
+    __attribute__((cleanup(end_guarded_call))) const enum Guarding guarding = begin_guarded_call();
     if (has_trait(call, UNTIMED)) {
         return symbol->function->handler(call);
     }
@@ -115,6 +119,11 @@ static void note_thread(void) {
         first_thread = &depth;
     } else if (first_thread != &depth) {
         record->header.may_use_threads = true;
+        /* C11's thrd_create starts a thread without calling pthread_create. */
+        if (!has_threads) {
+            record->header.has_unlisted_calls = true;
+            has_threads = true;
+        }
     }
 }
 
@@ -122,6 +131,9 @@ void enter(Call *call) {
     call->began = now();
     lock();
     note_thread();
+    if (has_threads) {
+        begin_thread_call(call);
+    }
     calls_overlap = calls_under_way > 0;
     calls_under_way++;
     blocking_operation_count = 0;
@@ -131,6 +143,7 @@ void enter(Call *call) {
     record->header.entered_at = call->began;
     record->header.awaited = 0;
     record->header.progress++;
+    check_against_busy_buffers(call);
 }
 
 Operation *next_blocking_operation(void) {
@@ -151,7 +164,11 @@ static void on_exception(Call **unfinished) {
 int run(Call *call, enum Wait wait) {
     record->header.blocking_operation_count = blocking_operation_count;
     record->header.wait = calls_overlap ? FOR_SOMETHING : wait;
+    bool pauses = has_threads && before_thread_call(wait);
     unlock();
+    if (pauses) {
+        let_others_run();
+    }
     __attribute__((cleanup(on_exception))) Call *unfinished = call;
     if (is_strict) {
         steer_wildcard(call);
@@ -159,6 +176,9 @@ int run(Call *call, enum Wait wait) {
     int status = call_real(call);
     unfinished = NULL;
     lock();
+    if (has_threads && !status) {
+        after_thread_call(call);
+    }
     return status;
 }
 
@@ -168,6 +188,9 @@ int leave(Call *call, int status) {
         lose_track(call);
     }
     add_time(call->site, call->began, now());
+    if (has_threads) {
+        end_thread_call();
+    }
     calls_under_way--;
     record->header.wait = calls_under_way > 0 ? FOR_SOMETHING : NOT_WAITING;
     record->header.progress++;
@@ -184,10 +207,30 @@ static Number polls_per_sample(Number polls) {
     return polls < 100000 ? 61 : 509;
 }
 
+static void on_poll_return(const bool *unused) {
+    (void)unused;
+    lock();
+    end_thread_call();
+    unlock();
+}
+
+/* Only the polls that are timed are checked against the rules for threads. */
+static int poll_among_threads(const Call *call) {
+    lock();
+    begin_thread_call(call);
+    bool pauses = before_thread_call(NOT_WAITING);
+    unlock();
+    __attribute__((cleanup(on_poll_return))) const bool is_inside = true;
+    if (pauses) {
+        let_others_run();
+    }
+    return call_real(call);
+}
+
 static COLD int time_poll(Call *call) {
     CallSite *site = call->site;
     Number began = now();
-    int status = call_real(call);
+    int status = has_started_threads ? poll_among_threads(call) : call_real(call);
     Number ended = now();
 
     lock();
@@ -204,8 +247,8 @@ static COLD int time_poll(Call *call) {
 
 int run_poll(Call *call) {
     count_poll(call->site);
-    /* One address in mpi4py stands for many lines. */
-    if (!call->site->is_in_mpi4py) {
+    /* One address in mpi4py stands for many lines, and strict mode must see every call. */
+    if (!call->site->is_in_mpi4py && !is_strict) {
         atomic_store_explicit(&call->symbol->last_poller, call->site, memory_order_release);
     }
     if (call->site->published->calls > call->site->untimed_until) {
@@ -221,6 +264,9 @@ void enter_found(void) {
 
 int watch_time(Call *call) {
     enter(call);
+    if (has_trait(call, NONBLOCKING)) {
+        return leave(call, run_other_nonblocking(call));
+    }
     return leave(call, run(call, FOR_SOMETHING));
 }
 

@@ -54,17 +54,16 @@ static KeptGroup *keep_group(const int *ranks, int size) {
     return &groups[count++];
 }
 
-/* Returns the group that `get` gives for a communicator. Returns NULL if that does not fit, or
- * reaches beyond MPI_COMM_WORLD. */
-static KeptGroup *group_of(Handle communicator, int (*get)(Handle, Handle *)) {
+/* Returns NULL if the group does not fit, or reaches beyond MPI_COMM_WORLD. */
+static KeptGroup *keep_mpi_group(Handle group) {
     static Handle world;
-    Handle group;
     int size;
     if (!world) {
         mpi.Comm_group(mpi.world, &world);
     }
-    get(communicator, &group);
-    mpi.Group_size(group, &size);
+    if (mpi.Group_size(group, &size) != 0) {
+        return NULL;
+    }
 
     /* The first half holds the ranks in the group, and the second gets those in the world. */
     int *ranks = calloc(2 * size + 1, sizeof *ranks);
@@ -79,8 +78,32 @@ static KeptGroup *group_of(Handle communicator, int (*get)(Handle, Handle *)) {
         }
     }
     free(ranks);
+    return kept;
+}
+
+/* Keeps the group that `get` gives for a communicator. */
+static KeptGroup *group_of(Handle communicator, int (*get)(Handle, Handle *)) {
+    Handle group;
+    get(communicator, &group);
+    KeptGroup *kept = keep_mpi_group(group);
     mpi.Group_free(&group);
     return kept;
+}
+
+const Group *members_of_group(Handle group) {
+    bool is_valid = may_be_group(group) && group != PREDEFINED("mpi_group_null", 0x08000000);
+    const KeptGroup *kept = is_valid ? keep_mpi_group(group) : NULL;
+    return kept ? &kept->group : NULL;
+}
+
+int own_rank_in(Group group) {
+    const Context *world = &contexts[0];
+    for (int i = 0; i < group.size; i++) {
+        if (group.ranks[i] == world->rank) {
+            return i;
+        }
+    }
+    return -1;
 }
 
 /* Joins the two groups of an intercommunicator, in the same order on both of its sides. */
@@ -115,11 +138,11 @@ static int free_slot(void) {
     return -1;
 }
 
-/* Adds a context with the same groups as `like`. Its handle is set last, which makes it visible. */
-static void add_context(Handle handle, uint64_t id, const Context *like) {
+/* The handle is set last, which makes the context visible. */
+Context *add_context(Handle handle, uint64_t id, const Context *like, CallSite *origin) {
     int slot = free_slot();
     if (slot < 0) {
-        return;
+        return NULL;
     }
 
     Context made = {
@@ -128,21 +151,25 @@ static void add_context(Handle handle, uint64_t id, const Context *like) {
         .members = like->members,
         .rank = like->rank,
         .is_inter = like->is_inter,
+        .origin = origin,
         .published = &record->communicators[slot],
     };
     *made.published = (Communicator){
         .id = id,
+        .origin = origin ? origin->index : UNKNOWN,
         .first_member = made.members.ranks - members,
         .members = made.members.size,
     };
     contexts[slot] = made;
     contexts[slot].handle = handle;
     record->header.communicators = context_count;
+    return &contexts[slot];
 }
 
-static void add_communicator(Handle handle, uint64_t seed, bool has_parent) {
+/* Returns false if there is no room for the communicator. */
+static bool add_communicator(Handle handle, uint64_t seed, bool has_parent, CallSite *origin) {
     if (handle == mpi.no_communicator) {
-        return;
+        return true;
     }
     int is_inter, rank;
     mpi.Comm_test_inter(handle, &is_inter);
@@ -150,11 +177,11 @@ static void add_communicator(Handle handle, uint64_t seed, bool has_parent) {
     KeptGroup *local = group_of(handle, mpi.Comm_group);
     const KeptGroup *peers = is_inter ? group_of(handle, mpi.Comm_remote_group) : local;
     if (!local || !peers) {
-        return;
+        return false;
     }
     KeptGroup *all = is_inter ? union_of(local->group, peers->group) : local;
     if (!all) {
-        return;
+        return false;
     }
 
     uint64_t creation = has_parent ? 0 : ++all->creations;
@@ -164,12 +191,25 @@ static void add_communicator(Handle handle, uint64_t seed, bool has_parent) {
         .rank = rank,
         .is_inter = is_inter,
     };
-    add_context(handle, mix(mix(seed, all->hash), creation), &groups);
+    return add_context(handle, mix(mix(seed, all->hash), creation), &groups, origin) != NULL;
+}
+
+bool add_parentless(Handle communicator, CallSite *origin) {
+    return add_communicator(communicator, GROUP_SEED, false, origin);
+}
+
+Context *add_meeting(Group ranks, uint64_t seed, CallSite *origin) {
+    KeptGroup *kept = keep_group(ranks.ranks, ranks.size);
+    if (!kept) {
+        return NULL;
+    }
+    Context groups = {.peers = kept->group, .members = kept->group, .rank = own_rank_in(ranks)};
+    return add_context(0, mix(mix(seed, kept->hash), ++kept->creations), &groups, origin);
 }
 
 void add_predefined_contexts(void) {
-    add_communicator(mpi.world, WORLD_SEED, true);
-    add_communicator(mpi.self, SELF_SEED, true);
+    add_communicator(mpi.world, WORLD_SEED, true, NULL);
+    add_communicator(mpi.self, SELF_SEED, true, NULL);
 }
 
 Context *context_of(Word word) {
@@ -182,29 +222,44 @@ Context *context_of(Word word) {
     return NULL;
 }
 
+Context *context_with_id(uint64_t id) {
+    for (int i = 0; i < context_count; i++) {
+        if (contexts[i].id == id) {
+            return &contexts[i];
+        }
+    }
+    return NULL;
+}
+
 void add_child(const Call *call, const Context *parent) {
     const Function *function = call->symbol->function;
     Handle child = *(Handle *)call->args[function->arity - (has_trait(call, NONBLOCKING) ? 2 : 1)];
     uint64_t seed = mix(parent->id, parent->steps);
-    /* MPI cannot be asked about a window, or about a copy that is still being made. */
+    /* MPI cannot be asked about a window or a file, or about a copy that is still being made. */
     if (has_trait(call, NONBLOCKING | WINDOW)) {
-        add_context(child, seed, parent);
+        add_context(child, seed, parent, call->site);
     } else {
-        add_communicator(child, seed, true);
+        add_communicator(child, seed, true, call->site);
     }
 }
 
-/* This handles the calls that only the new communicator's members make. */
-int watch_group_creation(Call *call) {
+/* Unlike MPI_Comm_free, this call may wait for the other members. */
+int watch_disconnect(Call *call) {
     enter(call);
-    int status = run(call, FOR_SOMETHING);
-    /* Threads may make theirs in a different order on each rank. */
-    if (record->header.may_use_threads) {
+    Context *context = call->args[0] ? context_of(*(Handle *)call->args[0]) : NULL;
+    if (!context) {
         lose_track(call);
-    } else if (!status) {
-        add_communicator(*(Handle *)*last_argument(call), GROUP_SEED, false);
+        return leave(call, run(call, FOR_SOMETHING));
     }
-    return leave(call, status);
+
+    uint64_t id = context->id;
+    Operation step = begin_collective(call->site, context, UNKNOWN);
+    copy_operation(next_blocking_operation(), &step);
+    int error = run(call, FOR_ALL);
+    if (!error && context->id == id) {
+        context->handle = 0;
+    }
+    return leave(call, error);
 }
 
 int watch_communicator_free(Call *call) {

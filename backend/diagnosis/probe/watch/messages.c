@@ -1,4 +1,5 @@
 /* Follows sends, receives and probes. */
+#include "checks/attached_buffer.h"
 #include "checks/wildcards.h"
 #include "watch.h"
 
@@ -20,7 +21,9 @@ static inline void describe(Transfer *transfer, const Call *call, enum Kind kind
     bool is_any = kind != SEND && peer == ANY_SOURCE;
     bool is_known = context && (is_any || (peer >= 0 && peer < context->peers.size));
     if (peer == PROC_NULL || !is_known) {
-        if (peer != PROC_NULL) {
+        if (peer == PROC_NULL) {
+            call->site->published->null_peers |= 1 << kind;
+        } else {
             lose_track(call);
         }
         *transfer = (Transfer){.operation = {.kind = LOCAL, .site = call->site->index},
@@ -31,6 +34,7 @@ static inline void describe(Transfer *transfer, const Call *call, enum Kind kind
     transfer->type = type_of(message.type);
     transfer->peers = context->peers;
     transfer->site = call->site->published;
+    transfer->posted_at = call->began;
     transfer->operation = (Operation){
         .kind = kind,
         .is_synchronous =
@@ -41,6 +45,7 @@ static inline void describe(Transfer *transfer, const Call *call, enum Kind kind
         .peer = is_any ? ANY : context->peers.ranks[peer],
         .tag = tag == ANY_TAG ? ANY : tag,
         .bytes = count_of(call, message.count) * transfer->type.size,
+        .datatype_row = transfer->type.row,
     };
 }
 
@@ -56,15 +61,44 @@ static inline void post(Transfer *transfer) {
     copy_operation(next_blocking_operation(), &transfer->operation);
 }
 
+static COLD int run_buffered(Call *call, Transfer *transfer) {
+    bool is_suspect = check_buffered_send(call->site, &transfer->operation);
+    int error;
+    if (has_trait(call, NONBLOCKING)) {
+        error = run_nonblocking(call, transfer);
+    } else {
+        post(transfer);
+        error = run(call, FOR_SOMETHING);
+    }
+    end_buffered_send(call->site, is_suspect, error);
+    return error;
+}
+
 HOT int watch_send(Call *call) {
     Transfer transfer;
     enter(call);
     describe(&transfer, call, SEND, usual_message(call->args));
+    if (has_trait(call, BUFFERED) && !has_trait(call, PERSISTENT)) {
+        return leave(call, run_buffered(call, &transfer));
+    }
     if (has_trait(call, NONBLOCKING)) {
         return leave(call, run_nonblocking(call, &transfer));
     }
     post(&transfer);
-    return leave(call, run(call, has_trait(call, BUFFERED) ? FOR_SOMETHING : FOR_ALL));
+    return leave(call, run(call, FOR_ALL));
+}
+
+/* Counts a message that a matching probe has taken, and keeps it until it is received. */
+static COLD void count_matched(Call *call, const Transfer *transfer, const Status *status) {
+    Operation message = transfer->operation;
+    if (status->source < 0 || status->source >= transfer->peers.size) {
+        return;
+    }
+    message.ordinal = count_received(transfer, status);
+    message.peer = transfer->peers.ranks[status->source];
+    message.tag = status->tag;
+    message.bytes = bytes_of(status);
+    add_matched_message(call, &message);
 }
 
 /* Runs a blocking call whose last argument is its status. */
@@ -73,10 +107,15 @@ static inline int run_receiving(Call *call, Transfer *transfer) {
     const Status *status = status_in(last_argument(call), &spare);
     post(transfer);
     int error = run(call, FOR_ALL);
-    if (!error && transfer->operation.kind == RECEIVE) {
+    if (error || transfer->operation.kind != RECEIVE) {
+        return error;
+    }
+    if (has_trait(call, MATCHING)) {
+        count_matched(call, transfer, status);
+    } else {
         count_received(transfer, status);
     }
-    return error;
+    return 0;
 }
 
 HOT int watch_receive(Call *call) {
@@ -157,10 +196,11 @@ HOT int watch_polling_probe(Call *call) {
         return error;
     }
     Transfer transfer;
+    call->began = 0;
     enter_found();
     describe_probe(&transfer, call);
     if (transfer.operation.kind == RECEIVE) {
-        count_received(&transfer, status);
+        count_matched(call, &transfer, status);
     }
     unlock();
     return 0;

@@ -55,7 +55,7 @@ enum Wait { NOT_WAITING, FOR_SOMETHING, FOR_ALL, FOR_ONE, FOR_BUFFERED_SENDS };
 /* IDLE is a free slot or an inactive persistent request. LOCAL completes whatever other ranks do,
  * and nobody knows when an OPAQUE operation will.
  */
-enum Kind { IDLE, LOCAL, SEND, RECEIVE, PROBE, COLLECTIVE, UNMATCHED, WINDOW_WAIT, OPAQUE };
+enum Kind { IDLE, LOCAL, SEND, RECEIVE, PROBE, COLLECTIVE, WINDOW_WAIT, OPAQUE };
 
 /* A send, a receive, a probe or a collective that has begun. */
 typedef struct {

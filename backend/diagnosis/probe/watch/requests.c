@@ -2,23 +2,21 @@
  *
  * MPI gives one shared handle to all requests that complete at once, so a handle may stand for
  * several. */
-#include "polls.h"
-#include <stdlib.h>
-
-typedef struct Request {
-    Transfer transfer;
-    /* The variable in which the program first kept the handle. */
-    const Handle *variable;
-    bool is_persistent, is_buffered, is_active;
-    struct Request *next;
-} Request;
+#include "requests.h"
+#include "checks/attached_buffer.h"
+#include "checks/request_states.h"
 
 /* The requests whose handles have the same hash, the oldest first. */
 typedef struct {
     Request *first, *last;
+    /* Those of them whose buffers are busy, in any order. */
+    Request *first_busy;
+    /* The handle and the origin of the one that ended last. */
+    Handle ended;
+    const CallSite *ended_origin;
 } Bucket;
 
-enum { BUCKETS = 4096, MAX_SHARERS_TRIED = 8, INLINE_REQUESTS = 16 };
+enum { BUCKETS = 4096, MAX_SHARERS_TRIED = 8 };
 
 static Request requests[MAX_REQUESTS];
 static Request *free_list;
@@ -39,9 +37,7 @@ static void publish(const Request *request) {
     }
 }
 
-/* Finds a request by its handle. Of several, it takes the one that was last kept in `variable`, or
- * else the oldest. */
-static Request *find_request(Handle handle, const Handle *variable) {
+Request *find_request(Handle handle, const Handle *variable) {
     Request *newest = bucket_of(handle)->last;
     if (newest && newest->variable == variable &&
         (Handle)newest->transfer.operation.handle == handle) {
@@ -66,6 +62,50 @@ static Request *find_request(Handle handle, const Handle *variable) {
     return oldest;
 }
 
+bool shares_handle(const Request *request) {
+    Number handle = request->transfer.operation.handle;
+    for (const Request *other = bucket_of(handle)->first; other; other = other->next) {
+        if (other != request && other->transfer.operation.handle == handle) {
+            return true;
+        }
+    }
+    return false;
+}
+
+const CallSite *origin_of_ended(Handle handle) {
+    const Bucket *bucket = bucket_of(handle);
+    return bucket->ended == handle ? bucket->ended_origin : NULL;
+}
+
+static void hold_buffers(Request *request, BusyBuffers *busy) {
+    if (busy) {
+        Bucket *bucket = bucket_of(request->transfer.operation.handle);
+        request->busy = busy;
+        request->next_busy = bucket->first_busy;
+        bucket->first_busy = request;
+    }
+}
+
+/* Hands back the buffers of all requests with this one's handle, since the program may mean any of
+ * them. Without a completer they are not checked. */
+static void hand_back_buffers(const Request *request, const CallSite *completer) {
+    Number handle = request->transfer.operation.handle;
+    Request **link = &bucket_of(handle)->first_busy;
+    while (*link) {
+        Request *holder = *link;
+        if (holder->transfer.operation.handle != handle) {
+            link = &holder->next_busy;
+            continue;
+        }
+        *link = holder->next_busy;
+        if (completer) {
+            release_buffers(holder->busy, completer);
+        } else {
+            forget_buffers(holder->busy);
+        }
+    }
+}
+
 static void drop_request(Request *request) {
     Bucket *bucket = bucket_of(request->transfer.operation.handle);
     Request *previous = NULL;
@@ -81,6 +121,9 @@ static void drop_request(Request *request) {
         bucket->last = previous;
     }
 
+    bucket->ended = request->transfer.operation.handle;
+    bucket->ended_origin = request->site;
+
     Operation *published = &record->requests[request - requests];
     published->kind = IDLE;
     published->handle = 0;
@@ -90,10 +133,14 @@ static void drop_request(Request *request) {
 
 static void activate(Request *request) {
     request->is_active = true;
+    request->was_started = true;
+    request->is_known_complete = false;
     request->transfer.operation.is_cancelled = false;
     request->transfer.operation.sequence = next_sequence();
     if (request->transfer.operation.kind == SEND) {
         count_sent(&request->transfer);
+    } else if (request->is_persistent && request->transfer.operation.kind == COLLECTIVE) {
+        start_persistent_collective(&request->transfer.operation);
     }
     publish(request);
 }
@@ -108,12 +155,7 @@ static Request *allocate_request(void) {
     return request_count < MAX_REQUESTS ? &requests[request_count++] : NULL;
 }
 
-HOT __attribute__((noinline)) int run_nonblocking(Call *call, Transfer *transfer) {
-    int error = run(call, FOR_SOMETHING);
-    if (error) {
-        return error;
-    }
-
+static Request *add_request(Call *call, Transfer *transfer) {
     Request *request = allocate_request();
     if (!request) {
         /* The traffic is still counted. */
@@ -121,7 +163,7 @@ HOT __attribute__((noinline)) int run_nonblocking(Call *call, Transfer *transfer
             count_sent(transfer);
         }
         lose_track(call);
-        return 0;
+        return NULL;
     }
     record->header.requests = request_count;
 
@@ -129,6 +171,7 @@ HOT __attribute__((noinline)) int run_nonblocking(Call *call, Transfer *transfer
     transfer->operation.handle = *variable;
     *request = (Request){
         .transfer = *transfer,
+        .site = call->site,
         .variable = variable,
         .is_persistent = has_trait(call, PERSISTENT),
         .is_buffered = has_trait(call, BUFFERED),
@@ -147,20 +190,91 @@ HOT __attribute__((noinline)) int run_nonblocking(Call *call, Transfer *transfer
     } else {
         activate(request);
     }
-    return 0;
+    return request;
 }
 
-/* A request that is not known here is partitioned or a persistent collective, and matches nothing
- * that is known. */
+static void add_buffers(Request *request, const Call *call) {
+    if (request && request->is_persistent) {
+        request->described = describe_buffers(call);
+    } else if (request) {
+        hold_buffers(request, claim_buffers(call));
+    }
+}
+
+HOT __attribute__((noinline)) int run_nonblocking(Call *call, Transfer *transfer) {
+    int error = run(call, FOR_SOMETHING);
+    if (!error) {
+        add_buffers(add_request(call, transfer), call);
+    }
+    return error;
+}
+
+Request *add_other_request(Call *call) {
+    Transfer transfer = {.operation = {.kind = OPAQUE, .site = call->site->index}};
+    return add_request(call, &transfer);
+}
+
+COLD int run_other_nonblocking(Call *call) {
+    int error = run(call, FOR_SOMETHING);
+    if (!error) {
+        add_buffers(add_other_request(call), call);
+    }
+    return error;
+}
+
+void complete_request(Request *request, const Status *status, const CallSite *completer) {
+    if (request->is_active && request->transfer.operation.kind == RECEIVE) {
+        count_received(&request->transfer, status);
+    }
+    hand_back_buffers(request, completer);
+    request->is_active = false;
+    if (request->is_persistent) {
+        publish(request);
+    } else {
+        drop_request(request);
+    }
+}
+
+/* What the checks of a call's starts have only suspected. */
+typedef struct {
+    bool has_bad_request, lacks_buffer;
+} Suspicions;
+
+static Suspicions check_starts(const Call *call, const Handle *handles, int count) {
+    Suspicions suspicions = {0};
+    for (int i = 0; handles && i < count; i++) {
+        const Request *request = find_request(handles[i], &handles[i]);
+        suspicions.has_bad_request |= check_started(call, handles[i], request);
+        if (request && request->is_buffered) {
+            suspicions.lacks_buffer |=
+                check_buffered_send(call->site, &request->transfer.operation);
+        }
+    }
+    return suspicions;
+}
+
+static void start_request(Request *request, const Call *call) {
+    hand_back_buffers(request, NULL);
+    request->transfer.posted_at = call->began;
+    activate(request);
+    hold_buffers(request, claim_described(request->described, call->site));
+}
+
+/* A request that is not known here is from an extension of MPI, and matches nothing that is known.
+ */
 int watch_start(Call *call) {
     int count = call->symbol->function->arity == 1 ? 1 : (int)call->args[0];
     const Handle *handles = (Handle *)*last_argument(call);
     enter(call);
+    Suspicions suspicions =
+        is_examined(call->site) ? check_starts(call, handles, count) : (Suspicions){0};
     int error = run(call, FOR_SOMETHING);
+    acquit(call, suspicions.has_bad_request, error);
+    end_buffered_send(call->site, suspicions.lacks_buffer, error);
     for (int i = 0; !error && i < count; i++) {
         Request *request = find_request(handles[i], &handles[i]);
         if (request) {
-            activate(request);
+            start_request(request, call);
         }
     }
     return leave(call, error);
@@ -174,212 +288,58 @@ static Request *request_of_first_argument(const Call *call) {
 int watch_cancel(Call *call) {
     enter(call);
     Request *request = request_of_first_argument(call);
+    bool is_suspect = call->args[0] && check_cancelled(call, *(Handle *)call->args[0], request);
     if (request && request->transfer.operation.kind == SEND) {
         lose_track(call);
     }
     if (request) {
         request->transfer.operation.is_cancelled = true;
+        hand_back_buffers(request, NULL);
         publish(request);
     }
-    return leave(call, run(call, FOR_SOMETHING));
+    int error = run(call, FOR_SOMETHING);
+    acquit(call, is_suspect, error);
+    return leave(call, error);
 }
 
 int watch_request_free(Call *call) {
     enter(call);
     Request *request = request_of_first_argument(call);
+    bool is_suspect = call->args[0] && check_freed(call, *(Handle *)call->args[0], request);
     /* The freed receive may take a message, and nobody will learn which. */
     if (request && request->is_active && request->transfer.operation.kind == RECEIVE) {
         lose_track(call);
     }
     if (request) {
+        hand_back_buffers(request, NULL);
+        forget_buffers(request->described);
         drop_request(request);
     }
-    return leave(call, run(call, FOR_SOMETHING));
-}
-
-/* The requests of one call that waits or tests. MPI overwrites the handle of each that it
- * completes. */
-typedef struct {
-    int count;
-    const Handle *variables;
-    Handle *handles;
-    const Status *statuses;
-    void *allocated;
-    Handle inline_handles[INLINE_REQUESTS];
-    Status inline_statuses[INLINE_REQUESTS];
-} Batch;
-
-/* Copies the call's handles into the batch. The call's last argument gets one status, or one for
- * each request. If there is no memory, this returns false and the batch is empty. */
-static inline bool fill_batch(Batch *batch, Call *call, int count, Word variables,
-                              bool has_status_for_each) {
-    // cppcheck-suppress ctuuninitvar ; only its address is taken
-    Status *spare = batch->inline_statuses;
-    batch->allocated = NULL;
-    batch->variables = (Handle *)variables;
-    batch->handles = batch->inline_handles;
-    batch->count = variables && count > 0 ? count : 0;
-    if (batch->count > INLINE_REQUESTS) {
-        batch->allocated = malloc(count * (sizeof(Status) + sizeof(Handle)));
-        spare = batch->allocated;
-        if (!spare) {
-            batch->count = 0;
-            return false;
-        }
-        batch->handles = (Handle *)(spare + count);
-    }
-    for (int i = 0; i < batch->count; i++) {
-        batch->handles[i] = ((volatile const Handle *)variables)[i];
-    }
-    batch->statuses =
-        has_status_for_each && !batch->count ? NULL : status_in(last_argument(call), spare);
-    return true;
-}
-
-static void complete(const Batch *batch, int i, int status_index) {
-    bool is_real = i >= 0 && i < batch->count && batch->handles[i] != mpi.no_request;
-    Request *request = is_real ? find_request(batch->handles[i], &batch->variables[i]) : NULL;
-    if (!request) {
-        return;
-    }
-    if (request->is_active && request->transfer.operation.kind == RECEIVE) {
-        count_received(&request->transfer, &batch->statuses[status_index]);
-    }
-    request->is_active = false;
-    if (request->is_persistent) {
-        publish(request);
-    } else {
-        drop_request(request);
-    }
-}
-
-/* Completes the requests that a call has reported. After its requests, a call for ONE_OF has the
- * index of the one that completed, and a call for SOME has their count and their indices. */
-static inline void complete_reported(const Batch *batch, const Call *call, enum Completion which) {
-    if (which == ONE_OF) {
-        complete(batch, *(int *)call->args[2], 0);
-    } else if (which == SOME) {
-        for (int done = 0; done < *(int *)call->args[2]; done++) {
-            complete(batch, ((int *)call->args[3])[done], done);
-        }
-    } else {
-        for (int i = 0; i < batch->count; i++) {
-            complete(batch, i, i);
-        }
-    }
-}
-
-static inline bool begin_batch(Batch *batch, Call *call, enum Completion which) {
-    const Word *args = call->args;
-    return fill_batch(batch, call, request_count_in(args, which), (Word)requests_in(args, which),
-                      which == ALL || which == SOME);
-}
-
-static int wait_for(Call *call, enum Completion which) {
-    Batch batch;
-    bool has_room = begin_batch(&batch, call, which);
-    enter(call);
-    if (!has_room) {
-        lose_track(call);
-    }
-
-    int awaited = 0;
-    int i = 0;
-    for (; i < batch.count && awaited < MAX_AWAITED; i++) {
-        if (batch.handles[i] != mpi.no_request) {
-            record->awaited[awaited++] = batch.handles[i];
-        }
-    }
-    record->header.awaited = awaited;
-
-    enum Wait wait = FOR_ALL;
-    if (i < batch.count) {
-        /* The record has no room for all of the handles. */
-        wait = FOR_SOMETHING;
-    } else if (which == ONE_OF || which == SOME) {
-        wait = FOR_ONE;
-    }
-    int error = run(call, wait);
-    if (!error) {
-        complete_reported(&batch, call, which);
-    }
-    if (batch.allocated) {
-        free(batch.allocated);
-    }
+    int error = run(call, FOR_SOMETHING);
+    acquit(call, is_suspect, error);
     return leave(call, error);
 }
 
-static inline void end_test(const Batch *batch, const Call *call, enum Completion which, int error,
-                            bool has_room) {
-    bool has_found = !error && found_in(call->args, which) > 0;
-    /* MPI_Testany and MPI_Test also say yes when there was nothing to wait for. */
-    if (has_found && which == ONE_OF) {
-        has_found = *(int *)call->args[2] != UNDEFINED;
-    } else if (has_found && which == SINGLE) {
-        has_found = batch->count && batch->handles[0] != mpi.no_request;
-    }
-    if (has_found || error || !has_room) {
-        enter_found();
-        if (error || !has_room) {
-            lose_track(call);
-        } else {
-            complete_reported(batch, call, which);
-        }
-        unlock();
-    }
-}
-
-COLD int end_quick_test(Symbol *symbol, QuickTest *test, enum Completion which, int error) {
-    Call call = {.symbol = symbol};
-    __builtin_memcpy(call.args, test->args, sizeof test->args);
-    Batch batch;
-    batch.count = 1;
-    batch.variables = requests_in(call.args, which);
-    batch.handles = &test->handle;
-    batch.statuses = (Status *)*last_argument(&call);
-    end_test(&batch, &call, which, error, true);
-    return error;
-}
-
-static int test_for(Call *call, enum Completion which) {
-    Batch batch;
-    bool has_room = begin_batch(&batch, call, which);
+/* MPI_Request_get_status leaves a request active, but lets the program use its buffers. */
+int watch_request_status(Call *call) {
     int error = run_poll(call);
-    end_test(&batch, call, which, error, has_room);
-    if (batch.allocated) {
-        free(batch.allocated);
+    if (error || !*(int *)call->args[1]) {
+        return error;
     }
-    return error;
+    lock();
+    Request *request = find_request(call->args[0], NULL);
+    if (request) {
+        request->is_known_complete = true;
+        hand_back_buffers(request, call->site);
+    }
+    unlock();
+    return 0;
 }
 
-HOT int watch_wait(Call *call) {
-    return wait_for(call, SINGLE);
-}
-
-HOT int watch_wait_all(Call *call) {
-    return wait_for(call, ALL);
-}
-
-HOT int watch_wait_any(Call *call) {
-    return wait_for(call, ONE_OF);
-}
-
-HOT int watch_wait_some(Call *call) {
-    return wait_for(call, SOME);
-}
-
-HOT int watch_test(Call *call) {
-    return test_for(call, SINGLE);
-}
-
-HOT int watch_test_all(Call *call) {
-    return test_for(call, ALL);
-}
-
-HOT int watch_test_any(Call *call) {
-    return test_for(call, ONE_OF);
-}
-
-HOT int watch_test_some(Call *call) {
-    return test_for(call, SOME);
+void check_remaining_requests(void) {
+    for (int bucket = 0; request_count > 0 && bucket < BUCKETS; bucket++) {
+        for (const Request *request = buckets[bucket].first; request; request = request->next) {
+            check_retired(request);
+        }
+    }
 }

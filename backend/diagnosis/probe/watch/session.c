@@ -90,12 +90,17 @@ static int on_last_attribute(Handle communicator, int key, void *value, void *ex
     (void)extra;
     if (finalize_site) {
         lock();
+        check_remaining_requests();
+        check_matched_messages();
         record->header.site = finalize_site->index;
+        check_windows_at_finalize(finalize_site);
         record->header.finalized_at = now();
         measure_starvation(record->header.finalized_at);
-        record->header.stage = FINALIZING;record->header.progress++;
+        record->header.stage = FINALIZING;
+        record->header.progress++;
         begin_finalizing(finalize_site);
-        bool pauses = has_started_threads && takes_pause(finalize_site);unlock();
+        bool pauses = has_started_threads && takes_pause(finalize_site);
+        unlock();
         end_sampling();
         if (pauses) {
             let_others_run();
@@ -118,6 +123,7 @@ static int copy_no_attribute(Handle communicator, int key, void *extra, void *va
 
 void watch_before_init(void) {
     if (depth == 0) {
+        note_init_call();
         start_clock();
     }
     depth++;
@@ -140,9 +146,10 @@ static void begin_record(bool allows_threads) {
     set_clock();
     record->header.size = sizeof(Record);
     unlock();
+    begin_sampling();
 }
 
-void watch_after_init(const void *caller, int status) {
+void watch_after_init(const void *caller, int asked_level, int status) {
     depth--;
     if (depth || status || record) {
         return;
@@ -154,10 +161,10 @@ void watch_after_init(const void *caller, int status) {
     }
 
     Handle parent;
-    int thread_level;
+    int granted_level;
     mpi.Comm_get_parent(&parent);
     mpi.Comm_size(mpi.world, &world_size);
-    mpi.Query_thread(&thread_level);
+    mpi.Query_thread(&granted_level);
     /* Spawned ranks are not watched, since they have the same numbers as others. */
     if (parent != mpi.no_communicator || world_size > MAX_RANKS) {
         return;
@@ -168,20 +175,36 @@ void watch_after_init(const void *caller, int status) {
     }
 
     is_strict = getenv("SKEP_STRICT") != NULL;
+    has_guards = is_strict;
     if (is_strict && !find_variable("__asan_init") && !find_variable("Py_IsInitialized")) {
         mark("unchecked", 0);
     }
+    set_thread_level(asked_level, granted_level);
+    follow_openmp();
     has_threads |= thread_level == THREAD_MULTIPLE;
     begin_record(thread_level == THREAD_MULTIPLE);
 }
 
 int watch_finalize(int (*real)(void), const void *caller) {
     static const Function FINALIZE = {.name = "MPI_Finalize"};
-    if (!record || depth || finalize_site) {
+    if (!record || depth) {
         return real();
     }
-    finalize_site = site_of(&FINALIZE, fortran_caller ? fortran_caller : caller);
+    CallSite *site = site_of(&FINALIZE, fortran_caller ? fortran_caller : caller);
+    lock();
+    check_finalizing_thread(site);
+    bool is_first = !finalize_site;
+    if (is_first) {
+        finalize_site = site;
+    }
+    unlock();
+    if (!is_first) {
+        return real();
+    }
+
     fortran_caller = NULL;
+    /* The guards stay down from here on. */
+    lower_guards();
     int status = real();
     lock();
     record->header.stage = FINALIZED;

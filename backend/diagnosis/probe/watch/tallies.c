@@ -1,6 +1,7 @@
 /* Counts the messages that a rank has begun to send, and those that it has finished receiving. */
 #include "profile/events.h"
 #include "watch.h"
+#include <time.h>
 
 /* One of a channel's tallies. A channel has one for each site and type. */
 typedef struct TallyLink {
@@ -111,12 +112,31 @@ static inline const Route *route_of(const Operation *message, enum Kind kind, Nu
     return route;
 }
 
+/* Returns a time that is surely no earlier than a send's start, or no later than a receive's. The
+ * watch's own clock runs at a slightly different rate on each rank. */
+static COLD Number posting_time_of(const Transfer *transfer) {
+    enum { MARGIN_NS = 10000 };
+
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    Number present = time.tv_sec * 1000000000LL + time.tv_nsec;
+    if (transfer->operation.kind == SEND) {
+        return present;
+    }
+    Number waited = now() - transfer->posted_at;
+    return transfer->posted_at ? present - waited - waited / 50 - MARGIN_NS : 0;
+}
+
 /* Counts a message in its tally, and returns its ordinal. That is 0 if the tallies are full. */
-static inline Number add_to_tally(const Route *route, Number sequence, Number bytes) {
+static inline Number add_to_tally(const Route *route, const Transfer *transfer, Number bytes) {
+    Number sequence = transfer->operation.sequence;
     if (!route->published) {
         return 0;
     }
-    route->published->count++;
+    if (route->published->count++ == 0) {
+        route->published->first_posted_at = posting_time_of(transfer);
+    }
+    route->published->last_datatype_row = transfer->type.row;
     route->published->last_bytes = bytes;
     if (sequence < route->channel->last_sequence) {
         route->published->is_disordered = true;
@@ -144,22 +164,26 @@ void count_sent(Transfer *transfer) {
     message->ordinal = add_to_tally(route, transfer, message->bytes);
 }
 
-void count_received(const Transfer *transfer, const Status *status) {
+/* A message may end within the pattern of its receive's type, and then matches other types too. */
+static inline Number received_type(Type type, Number bytes) {
+    return bytes && (type.unit == 1 || (type.unit && bytes % type.unit == 0)) ? type.text : 0;
+}
+
+Number count_received(const Transfer *transfer, const Status *status) {
     const Operation *receive = &transfer->operation;
     if (receive->is_cancelled && was_cancelled(status)) {
-        return;
+        return 0;
     }
     if (receive->peer == ANY && (status->source < 0 || status->source >= transfer->peers.size)) {
-        return;
+        return 0;
     }
 
     Number from = receive->peer == ANY ? transfer->peers.ranks[status->source] : receive->peer;
     Number tag = receive->tag == ANY ? status->tag : receive->tag;
     Number bytes = bytes_of(status);
-    /* A message may fill only the start of an element, and its type is then not known. */
-    bool has_type = bytes && (bytes == receive->bytes ||
-                              (transfer->type.size && bytes % transfer->type.size == 0));
-    const Route *route = route_of(receive, RECEIVE, from, tag, has_type ? transfer->type.text : 0);
+
+    const Route *route =
+        route_of(receive, RECEIVE, from, tag, received_type(transfer->type, bytes));
 
     record->peers[from].received++;
     record->peers[from].received_fingerprint += route->fingerprint;

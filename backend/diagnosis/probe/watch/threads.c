@@ -1,41 +1,106 @@
-/* Counts the threads that will never call MPI for the program. Any other might, and end what looks
- * like a deadlock. */
-#include "watch.h"
+/* Tells the program's threads from those that will never call MPI for it. Any of the former might,
+ * and end what looks like a deadlock. */
+#include "threads/threads.h"
+#include "sampling/sampling.h"
 #include <dlfcn.h>
+#include <execinfo.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+atomic_bool has_plain_threads, has_started_threads;
 
 static atomic_int helpers;
+static atomic_int mpi_threads[MAX_MPI_THREADS];
 
 void publish_helpers(void) {
-    if (record) {
-        record->header.helper_threads = helpers;
+    if (!record) {
+        return;
+    }
+    record->header.helper_threads = helpers;
+    for (int i = 0; i < MAX_MPI_THREADS; i++) {
+        record->mpi_threads[i] = mpi_threads[i];
     }
 }
 
-/* Returns whether a thread that starts at `routine` belongs to MPI or to a numerical library. */
-static bool is_helper(const void *routine) {
-    static const char *const LIBRARIES[] = {
-        "/libmpi.",  "/libmpich.",   "/libopen-",         "/libpmix.",
-        "/mca_",     "/libucs.",     "/libfabric.",       "/libpsm",
-        "/libevent", "/libopenblas", "/libscipy_openblas"};
+enum Owner { OF_PROGRAM, OF_OPENMP, OF_MPI, OF_NUMERICAL_LIBRARY };
+
+/* Returns whose thread it is that starts at `routine`. */
+static enum Owner owner_of(const void *routine) {
+    static const struct {
+        const char *path;
+        enum Owner owner;
+    } LIBRARIES[] = {
+        {"/libmpi.", OF_MPI},
+        {"/libmpich.", OF_MPI},
+        {"/libopen-", OF_MPI},
+        {"/libpmix.", OF_MPI},
+        {"/mca_", OF_MPI},
+        {"/libucs.", OF_MPI},
+        {"/libfabric.", OF_MPI},
+        {"/libpsm", OF_MPI},
+        {"/libevent", OF_MPI},
+        {"/libopenblas", OF_NUMERICAL_LIBRARY},
+        {"/libscipy_openblas", OF_NUMERICAL_LIBRARY},
+        {"/libgomp.", OF_OPENMP},
+    };
+
     const char *path = module_of(routine).path;
     for (size_t i = 0; i < sizeof LIBRARIES / sizeof *LIBRARIES; i++) {
-        if (strstr(path, LIBRARIES[i])) {
-            return true;
+        if (strstr(path, LIBRARIES[i].path)) {
+            return LIBRARIES[i].owner;
         }
     }
-    return false;
+    return OF_PROGRAM;
+}
+
+/* Finds the parallel region for which OpenMP is starting a thread. A region in a library is left
+ * out, since the program's author may not know of it. */
+static void find_parallel_region(void) {
+    enum { MAX_FRAMES = 8 };
+
+    void *frames[MAX_FRAMES];
+    int count = backtrace(frames, MAX_FRAMES);
+    for (int i = 1; i < count; i++) {
+        if (owner_of(frames[i - 1]) == OF_OPENMP && owner_of(frames[i]) != OF_OPENMP) {
+            Module caller = module_of(frames[i]);
+            if (caller.end && !*caller.path) {
+                note_parallel_region(frames[i]);
+            }
+            return;
+        }
+    }
+}
+
+static void note_programs_thread(enum Owner owner) {
+    has_threads = true;
+    has_started_threads = true;
+    if (owner != OF_OPENMP) {
+        has_plain_threads = true;
+    } else if (record && is_main_thread && !depth && thread_level == THREAD_SINGLE) {
+        find_parallel_region();
+    }
+}
+
+static void replace_mpi_thread(int old_id, int new_id) {
+    for (int i = 0; i < MAX_MPI_THREADS; i++) {
+        int expected = old_id;
+        if (atomic_compare_exchange_strong(&mpi_threads[i], &expected, new_id)) {
+            return;
+        }
+    }
 }
 
 typedef struct {
     void *(*routine)(void *);
     void *argument;
+    enum Owner owner;
 } ThreadStart;
 
 static void on_helper_end(void *start) {
     free(start);
+    replace_mpi_thread(gettid(), 0);
     helpers--;
     publish_helpers();
 }
@@ -43,6 +108,9 @@ static void on_helper_end(void *start) {
 static void *run_helper(void *argument) {
     ThreadStart *start = argument;
     void *result;
+    if (start->owner == OF_MPI) {
+        replace_mpi_thread(0, gettid());
+    }
     helpers++;
     publish_helpers();
     pthread_cleanup_push(on_helper_end, start);
@@ -54,13 +122,15 @@ static void *run_helper(void *argument) {
 int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*routine)(void *),
                    void *argument) {
     __typeof__(pthread_create) *real = dlsym(RTLD_NEXT, "pthread_create");
-    ThreadStart *start = is_helper(routine) ? malloc(sizeof *start) : NULL;
+    enum Owner owner = owner_of(routine);
+    bool is_helper = owner == OF_MPI || owner == OF_NUMERICAL_LIBRARY;
+    ThreadStart *start = is_helper ? malloc(sizeof *start) : NULL;
     if (!start) {
-        has_threads = true;
-        return real(thread, attributes, routine, argument);
+        note_programs_thread(owner);
+        return create_sampled_thread(real, thread, attributes, routine, argument);
     }
-    *start = (ThreadStart){routine, argument};
-    int error = real(thread, attributes, run_helper, start);
+    *start = (ThreadStart){routine, argument, owner};
+    int error = create_sampled_thread(real, thread, attributes, run_helper, start);
     if (error) {
         free(start);
     }

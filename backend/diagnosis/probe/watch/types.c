@@ -3,6 +3,8 @@
  * Whole numbers of two types hold the same sequence of basic types only if both repeat the same
  * shortest pattern. So that pattern, written out, is all that need be compared. */
 #include "checks/check_call.h"
+#include "checks/datatypes.h"
+#include "memory/layouts.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -76,25 +78,28 @@ static void shorten(Pattern *pattern) {
     }
 }
 
-typedef struct {
-    int integers, addresses, types;
-    bool is_large;
-} TypeEnvelope;
-
-static TypeEnvelope envelope_of(Handle type) {
+TypeEnvelope envelope_of(Handle type) {
     TypeEnvelope envelope = {0};
     int64_t integers, addresses, counts = 0, types;
-    int combiner;
     /* The older function raises an error for a type that was made with large counts. */
     if (mpi.Type_get_envelope_c) {
-        mpi.Type_get_envelope_c(type, &integers, &addresses, &counts, &types, &combiner);
+        mpi.Type_get_envelope_c(type, &integers, &addresses, &counts, &types, &envelope.combiner);
     }
     envelope.is_large = counts != 0;
     if (!envelope.is_large) {
         mpi.Type_get_envelope(type, &envelope.integers, &envelope.addresses, &envelope.types,
-                              &combiner);
+                              &envelope.combiner);
     }
     return envelope;
+}
+
+void free_parts(Handle *parts, int count) {
+    for (int i = 0; i < count; i++) {
+        TypeEnvelope part = envelope_of(parts[i]);
+        if (part.types || part.is_large) {
+            mpi.Type_free(&parts[i]);
+        }
+    }
 }
 
 static Pattern pattern_of(Handle type, int level);
@@ -157,12 +162,7 @@ static Pattern pattern_of(Handle type, int level) {
                                integers, addresses, parts)) {
         pattern = envelope.types == 1 ? pattern_of(parts[0], level + 1)
                                       : struct_pattern(parts, integers + 1, envelope.types, level);
-        for (int i = 0; i < envelope.types; i++) {
-            TypeEnvelope part = envelope_of(parts[i]);
-            if (part.types || part.is_large) {
-                mpi.Type_free(&parts[i]);
-            }
-        }
+        free_parts(parts, envelope.types);
     }
     free(integers);
     free(addresses);
@@ -203,9 +203,56 @@ static struct {
     Type type;
 } cache[CACHE_SLOTS];
 
+static uint64_t signature_hashes[MAX_DATATYPES];
+
+uint64_t signature_hash_of(Number row) {
+    return signature_hashes[row];
+}
+
+static uint64_t hash_pattern(const Pattern *pattern) {
+    uint64_t hash = SEED;
+    for (int i = 0; i < pattern->length; i++) {
+        hash = mix(hash, hash_text(basic_names[pattern->basics[i]]));
+    }
+    return pattern->length ? hash : 0;
+}
+
+/* Returns the row of the record that holds a datatype, or 0 if there is no room for it. */
+static int row_of(Datatype datatype, const Pattern *pattern) {
+    static Datatype rows[MAX_DATATYPES];
+    static int count = 1;
+    for (int row = 1; row < count; row++) {
+        if (memcmp(&rows[row], &datatype, sizeof datatype) == 0) {
+            return row;
+        }
+    }
+    if (count == MAX_DATATYPES) {
+        return 0;
+    }
+    rows[count] = datatype;
+    record->datatypes[count] = datatype;
+    signature_hashes[count] = datatype.signature ? hash_pattern(pattern) : 0;
+    record->header.datatypes = count + 1;
+    return count++;
+}
+
 static COLD Type examine(Handle handle) {
     Pattern pattern = pattern_of(handle, 0);
-    return (Type){text_of(&pattern), size_of(handle)};
+    Shape shape;
+    Datatype datatype = {
+        .name = intern_text(type_name(handle).text),
+        .is_predefined = find_shape(handle, &shape) && shape.is_predefined,
+        .size = size_of(handle),
+        .signature = text_of(&pattern),
+        .signature_size = pattern.bytes,
+    };
+    return (Type){
+        .text = datatype.signature,
+        .size = datatype.size,
+        /* Any part of a run of one basic type is still of that type. */
+        .unit = pattern.length > 1 ? pattern.bytes : 1,
+        .row = row_of(datatype, &pattern),
+    };
 }
 
 Type type_of(Word word) {
@@ -226,6 +273,7 @@ int watch_type_free(Call *call) {
     const Handle *handle = (Handle *)call->args[0];
     if (handle) {
         cache[mix(0, *handle) % CACHE_SLOTS].handle = 0;
+        forget_layout(*handle);
     }
     forget_checked_calls();
     return call_real(call);

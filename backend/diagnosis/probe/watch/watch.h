@@ -40,7 +40,7 @@ enum Trait {
     UNTIMED = 64,
     /* The function sends no message that a receive could match. */
     NO_MESSAGES = 128,
-    /* The function's last argument gets a communicator or, with WINDOW, a window. */
+    /* The function's last argument gets a communicator or, with WINDOW, a window or a file. */
     CREATES = 256,
     WINDOW = 512,
 };
@@ -100,6 +100,11 @@ typedef struct {
     /* This is 0 for a type that may match any other. */
     Number text;
     Number size;
+    /* A message that fills only a part of a buffer has the same signature if its size is a multiple
+     * of this. */
+    int32_t unit;
+    /* Its row in the record's table of datatypes. */
+    int32_t row;
 } Type;
 
 typedef struct {
@@ -107,15 +112,18 @@ typedef struct {
     const int *ranks;
 } Group;
 
-/* A communicator or a window, as the probe itself knows it. Its handle is 0 once it is freed. */
+/* A communicator, a window or a file, as the probe itself knows it. Its handle is 0 once it is
+ * freed. */
 typedef struct {
     _Atomic Handle handle;
     uint64_t id, digest;
     /* For an intercommunicator, `peers` is the remote group and `members` is both groups. */
     Group peers, members;
-    int rank, early_steps;
+    int rank, early_steps, changed_steps;
     bool is_inter;
     Number steps;
+    /* The call that made the context. It is NULL for a predefined communicator. */
+    CallSite *origin;
     Communicator *published;
 } Context;
 
@@ -125,6 +133,8 @@ typedef struct {
     Type type;
     Group peers;
     Site *site;
+    /* This is 0 if it is not known. */
+    Number posted_at;
 } Transfer;
 
 /* The real functions that the watch calls for itself, and MPI's constants. */
@@ -225,35 +235,87 @@ CallSite *python_site(const Function *function);
 void publish_helpers(void);
 
 /* types.c */
+/* The sizes of the arrays that MPI_Type_get_contents fills. They are 0 if the type `is_large`,
+ * which means that it was made with large counts. */
+typedef struct {
+    int integers, addresses, types, combiner;
+    bool is_large;
+} TypeEnvelope;
+
 Type type_of(Word handle);
+/* Returns a hash of a row's signature that is alike on all ranks, or 0 if it may match any. */
+uint64_t signature_hash_of(Number row);
+TypeEnvelope envelope_of(Handle type);
+/* Frees the derived types among those that MPI_Type_get_contents has given. */
+void free_parts(Handle *parts, int count);
 Handler watch_type_free;
 
 /* communicators.c */
 void add_predefined_contexts(void);
 Context *context_of(Word handle);
+Context *context_with_id(uint64_t id);
+/* Adds a context with the same groups as `like`. Returns NULL if there is no room for it. */
+Context *add_context(Handle handle, uint64_t id, const Context *like, CallSite *origin);
 void add_child(const Call *call, const Context *parent);
-Handler watch_group_creation, watch_communicator_free;
+/* Adds a communicator that is not the child of one other. Returns false if there is no room. */
+bool add_parentless(Handle communicator, CallSite *origin);
+/* Adds a context without a handle for the next call that only these ranks make together. Returns
+ * NULL if there is no room for it. */
+Context *add_meeting(Group ranks, uint64_t seed, CallSite *origin);
+/* Returns NULL if the group is invalid, or if there is no room for it. */
+const Group *members_of_group(Handle group);
+/* Returns -1 if this rank is not in the group. */
+int own_rank_in(Group group);
+Handler watch_communicator_free, watch_disconnect;
+
+/* creations.c */
+Handler watch_group_creation, watch_intercommunicator_creation;
+
+/* files.c */
+Handler watch_file_access, watch_file_collective, watch_file_close;
+
+/* persistent_collectives.c */
+/* Gives the operation of a persistent collective's request its next ordinal. */
+void start_persistent_collective(Operation *operation);
+Handler watch_persistent_collective;
 
 /* tallies.c */
 void count_sent(Transfer *transfer);
-void count_received(const Transfer *transfer, const Status *status);
+/* Returns the message's ordinal, or 0 if that is not known. */
+Number count_received(const Transfer *transfer, const Status *status);
+/* Moves a message that a matching probe has counted to the tally of its receive. */
+void give_type(const Operation *message, const CallSite *receiver, Type type);
+
+/* matched_messages.c */
+void add_matched_message(Call *probe, const Operation *message);
+void check_matched_messages(void);
+Handler watch_matched_receive;
+
+/* checks/attached_buffer.c */
+Handler watch_buffer_attach, watch_buffer_detach;
 
 /* messages.c */
 Number next_sequence(void);
 Real exchange_synchronously;
 Handler watch_send, watch_receive, watch_exchange, watch_probe, watch_polling_probe;
 
-/* requests.c */
+/* requests.c and completions.c */
 /* This says which of its requests a call waits for or tests, as in MPI_Wait, MPI_Waitall,
  * MPI_Waitany and MPI_Waitsome. */
 enum Completion { SINGLE, ALL, ONE_OF, SOME };
 
 int run_nonblocking(Call *call, Transfer *transfer);
+/* This runs a nonblocking call whose operation no message matches. */
+int run_other_nonblocking(Call *call);
+Handler watch_request_status;
 Handler watch_start, watch_cancel, watch_request_free, watch_wait, watch_wait_all, watch_wait_any,
     watch_wait_some, watch_test, watch_test_all, watch_test_any, watch_test_some;
 
-/* collectives.c */
+/* collectives.c, varied_collectives.c and collective_log.c */
 void name_reductions(void);
+Number reduction_text(Word operation);
+/* Logs a collective that has no arguments to compare but its root, and returns its operation. */
+Operation begin_collective(CallSite *site, Context *context, Number root);
 Handler watch_on_first, watch_on_last, watch_window_creation, watch_window_allocation,
     watch_window_free, watch_broadcast, watch_gather, watch_gather_varied, watch_scatter,
     watch_scatter_varied, watch_all_gather, watch_all_gather_varied, watch_all_to_all_varied,

@@ -2,6 +2,7 @@
 #include "check_call.h"
 #include "../arguments/parameters.h"
 #include "buffers.h"
+#include "overlaps.h"
 #include "overruns.h"
 
 /* A site begins in generation 0, so its first call is always checked. */
@@ -27,6 +28,7 @@ __attribute__((noinline)) void check_call(Call *call) {
     for (int i = 0; i < count; i++) {
         check_buffer(call, &buffers[i]);
     }
+    check_overlaps(call, buffers, count);
     if (!call->symbol->signature->is_indirect) {
         remember_arguments(call);
     }

@@ -53,3 +53,33 @@ COLD void report(Mistake mistake, const char *message, ...) {
     reported[reported_count++] = mistake;
     record->header.violations = reported_count;
 }
+
+COLD void withdraw(enum Rule rule, const CallSite *site) {
+    int kept = 0;
+    for (int row = 0; row < reported_count; row++) {
+        if (reported[row].rule == rule && reported[row].site == site) {
+            continue;
+        }
+        if (kept < row) {
+            reported[kept] = reported[row];
+            record->violations[kept] = record->violations[row];
+        }
+        kept++;
+    }
+    reported_count = kept;
+    record->header.violations = kept;
+}
+
+static bool involves(const Mistake *mistake, const CallSite *site) {
+    return site && (mistake->site == site || mistake->other_site == site);
+}
+
+COLD bool follows_from_another(const Mistake *mistake) {
+    for (const Mistake *known = reported; known < reported + reported_count; known++) {
+        if (known->rule != mistake->rule && known->rule != MESSAGE_RACE &&
+            (involves(known, mistake->site) || involves(known, mistake->other_site))) {
+            return true;
+        }
+    }
+    return false;
+}

@@ -22,4 +22,9 @@ typedef struct {
  *     "sent to rank %d{here}, but the ranks are 0 to %d." */
 void report(Mistake mistake, const char *message, ...) __attribute__((format(printf, 2, 3)));
 
+/* Takes back what was reported of a rule at a site. */
+void withdraw(enum Rule rule, const CallSite *site);
+/* Returns whether another rule was broken at one of the mistake's sites. */
+bool follows_from_another(const Mistake *mistake);
+
 #pragma GCC visibility pop

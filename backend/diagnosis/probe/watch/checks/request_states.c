@@ -1,0 +1,141 @@
+/* Finds requests that are started, awaited, cancelled or freed in the wrong state. */
+#include "request_states.h"
+
+#include "violations.h"
+
+static const char *name_of(const CallSite *site) {
+    return site->function->name;
+}
+
+static Mistake misuse(const CallSite *site, const CallSite *other_site, const char *advice) {
+    return (Mistake){REQUEST_MISUSE, site, other_site, advice};
+}
+
+/* An extension of MPI can make requests that the watch does not see. So an unknown handle is
+ * certainly wrong only if it is one that has ended, and that no such request can have got since. */
+static COLD bool check_unknown(const Call *call, Handle handle) {
+    if (handle == mpi.no_request || record->header.lost_at) {
+        return false;
+    }
+    const CallSite *origin = origin_of_ended(handle);
+    if (origin) {
+        report(misuse(call->site, origin,
+                      "A copy of a request is no longer valid once the request has ended."),
+               "gave %s{here} a request from %s{there} that had already been completed or freed.",
+               name_of(call->site), name_of(origin));
+        return false;
+    }
+    report(misuse(call->site, NULL,
+                  "A request must come from a call such as MPI_Isend, or be MPI_REQUEST_NULL."),
+           "gave %s{here} a request that no call had set, or that had already ended.",
+           name_of(call->site));
+    return true;
+}
+
+void acquit(const Call *call, bool was_suspected, int error) {
+    if (was_suspected || error) {
+        withdraw(REQUEST_MISUSE, call->site);
+    }
+}
+
+__attribute__((noinline)) bool check_awaited(const Call *call, const Handle *variables, int count,
+                                             bool is_wait) {
+    Request *unstarted = NULL;
+    bool has_other = false;
+    for (int i = 0; i < count; i++) {
+        if (variables[i] == mpi.no_request) {
+            continue;
+        }
+        Request *request = find_request(variables[i], &variables[i]);
+        if (!request) {
+            return check_unknown(call, variables[i]);
+        }
+        if (request->was_started || request->transfer.operation.kind == LOCAL) {
+            has_other = true;
+        } else if (!unstarted) {
+            unstarted = request;
+        }
+    }
+
+    /* A program may wait for a whole pool of requests, of which it starts only some. */
+    if (is_wait && unstarted && !has_other) {
+        unstarted->idle_waiter = call->site;
+    }
+    return false;
+}
+
+COLD void check_retired(const Request *request) {
+    if (request->idle_waiter && !request->was_started && !record->header.lost_at) {
+        report(misuse(request->idle_waiter, request->site,
+                      "A persistent request does nothing until MPI_Start has started it."),
+               "waited in %s{here} for the request from %s{there}, but never started it.",
+               name_of(request->idle_waiter), name_of(request->site));
+    }
+}
+
+bool check_started(const Call *call, Handle handle, const Request *request) {
+    if (!request) {
+        return check_unknown(call, handle);
+    }
+    if (record->header.lost_at) {
+        return false;
+    }
+    if (!request->is_persistent) {
+        report(misuse(call->site, request->site,
+                      "Only a request from a call such as MPI_Send_init can be started."),
+               "called %s{here} on the request from %s{there}, which is not persistent.",
+               name_of(call->site), name_of(request->site));
+    } else if (request->is_active) {
+        report(misuse(call->site, request->site,
+                      "Complete a persistent request, as with MPI_Wait, before it starts again."),
+               "called %s{here} on the request from %s{there}, which was still active.",
+               name_of(call->site), name_of(request->site));
+    }
+    return false;
+}
+
+/* Returns whether it is certain that the request is active, and that the call means this one. */
+static bool is_surely_active(const Request *request) {
+    return request->is_active && !record->header.lost_at && !shares_handle(request);
+}
+
+static COLD void report_collective(const Call *call, const Request *request) {
+    report(misuse(call->site, request->site,
+                  "The request of a collective cannot be freed or cancelled while it is active. "
+                  "Complete it with MPI_Wait or MPI_Test."),
+           "called %s{here} on the request from %s{there}.", name_of(call->site),
+           name_of(request->site));
+}
+
+bool check_cancelled(const Call *call, Handle handle, const Request *request) {
+    if (!request) {
+        return check_unknown(call, handle);
+    }
+    if (request->transfer.operation.kind == COLLECTIVE && is_surely_active(request)) {
+        report_collective(call, request);
+    }
+    return false;
+}
+
+bool check_freed(const Call *call, Handle handle, const Request *request) {
+    if (!request) {
+        return check_unknown(call, handle);
+    }
+    check_retired(request);
+
+    const Operation *operation = &request->transfer.operation;
+    if (operation->kind == COLLECTIVE && !operation->is_cancelled && is_surely_active(request)) {
+        report_collective(call, request);
+    }
+    /* A receive without data has nothing for the program to wait for. */
+    bool awaits_data = operation->kind == RECEIVE && operation->bytes > 0 &&
+                       !operation->is_cancelled && !request->is_known_complete;
+    if (awaits_data && is_surely_active(request)) {
+        report(misuse(call->site, request->site,
+                      "The program can then never know when the message has arrived. Complete the "
+                      "receive with MPI_Wait or MPI_Test."),
+               "called %s{here} on the receive from %s{there}, which had not been completed.",
+               name_of(call->site), name_of(request->site));
+    }
+    return false;
+}

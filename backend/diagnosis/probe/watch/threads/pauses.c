@@ -1,0 +1,112 @@
+/* Makes a thread wait briefly for the others, so that a mistake does not depend on their timing.
+ * The pauses are few and short, since they add to the times that a program measures. */
+#include "threads.h"
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/select.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MILLISECOND INT64_C(1000000)
+
+typedef struct {
+    /* A rank makes no more pauses than this, and they last no longer than `total` together. */
+    int count;
+    Number total;
+    /* A pause ends once the other threads have used this much processor time. */
+    Number others_time;
+    /* A pause also waits for threads that sleep for a fixed time. */
+    bool waits_for_sleepers;
+} Limits;
+
+static const Limits DEFAULT_LIMITS = {16, 1000 * MILLISECOND, 5 * MILLISECOND, false};
+static const Limits STRICT_LIMITS = {64, 3000 * MILLISECOND, 50 * MILLISECOND, true};
+
+bool takes_pause(const CallSite *site) {
+    static bool has_paused[MAX_SITES];
+    /* At the lower levels, a call from the wrong thread shows without any overlap. */
+    bool may_overlap = thread_level >= THREAD_SERIALIZED || is_strict;
+    if (has_paused[site->index] || !may_overlap ||
+        !(has_plain_threads || is_in_parallel_region())) {
+        return false;
+    }
+    has_paused[site->index] = true;
+    return true;
+}
+
+static Number time_by(clockid_t clock) {
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec * 1000 * MILLISECOND + time.tv_nsec;
+}
+
+static Number others_time(void) {
+    return time_by(CLOCK_PROCESS_CPUTIME_ID) - time_by(CLOCK_THREAD_CPUTIME_ID);
+}
+
+/* The kernel says "running" of a thread that could run, and otherwise gives its system call. */
+static bool is_moving(int thread_id, const Limits *limits) {
+    char path[64], text[16] = "";
+    snprintf(path, sizeof path, "/proc/self/task/%d/syscall", thread_id);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0) {
+        return false;
+    }
+    ssize_t length = read(file, text, sizeof text - 1);
+    close(file);
+    if (length <= 0) {
+        return false;
+    }
+
+    bool is_in_page_fault = text[0] == '-';
+    bool is_sleeping = atoi(text) == SYS_clock_nanosleep;
+    return strncmp(text, "running", strlen("running")) == 0 || is_in_page_fault ||
+           (is_sleeping && limits->waits_for_sleepers);
+}
+
+static bool is_any_other_moving(const Limits *limits) {
+    DIR *threads = opendir("/proc/self/task");
+    if (!threads) {
+        return false;
+    }
+    int own_id = gettid();
+    bool is_any_moving = false;
+    for (const struct dirent *entry; !is_any_moving && (entry = readdir(threads));) {
+        int id = atoi(entry->d_name);
+        is_any_moving = id > 0 && id != own_id && is_moving(id, limits);
+    }
+    closedir(threads);
+    return is_any_moving;
+}
+
+COLD void let_others_run(void) {
+    /* One look could miss a thread that has just been woken by another. */
+    enum { QUIET_LOOKS = 2 };
+
+    static atomic_int count;
+    static _Atomic Number spent;
+    const Limits *limits = is_strict ? &STRICT_LIMITS : &DEFAULT_LIMITS;
+    if (count >= limits->count) {
+        return;
+    }
+    count++;
+
+    int saved_errno = errno;
+    Number began = time_by(CLOCK_MONOTONIC);
+    Number deadline = began + limits->total - spent;
+    Number enough = others_time() + limits->others_time;
+    int quiet_looks = 0;
+    while (quiet_looks < QUIET_LOOKS && others_time() < enough &&
+           time_by(CLOCK_MONOTONIC) < deadline) {
+        /* Two threads that pause must not take each other for sleepers, so this is no nanosleep. */
+        pselect(0, NULL, NULL, NULL, &(struct timespec){.tv_nsec = MILLISECOND / 4}, NULL);
+        quiet_looks = is_any_other_moving(limits) ? 0 : quiet_looks + 1;
+    }
+    spent += time_by(CLOCK_MONOTONIC) - began;
+    errno = saved_errno;
+}
