@@ -14,7 +14,6 @@ const EVENTS_PER_LAUNCH: usize = 8192;
 
 /// Cuts a snapshot down to its share of a launch with `world_size` ranks.
 pub fn trim_rank(snapshot: &mut RankSnapshot, world_size: u32) {
-    trim_windows(snapshot, world_size);
     if snapshot.rank != 0 {
         snapshot
             .events
