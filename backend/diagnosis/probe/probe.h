@@ -23,6 +23,9 @@ void watch_before_init(void);
 /* `asked_level` is the thread level that the program asked for, or -1 after a plain MPI_Init. */
 void watch_after_init(const void *caller, int asked_level, int status);
 int watch_finalize(int (*real)(void), const void *caller);
+/* Lets the watcher read the variables of a rank that is about to end, and returns the milliseconds
+ * that this has taken. `context` is that of a signal, or NULL. */
+int watch_failure(const void *context);
 /* This does not return if the watch itself has caused the fault, by reading the program's memory.
  */
 void watch_on_fault(void);

@@ -73,6 +73,17 @@ static void write_frames(void) {
     close(file);
 }
 
+/* The wrapper takes the pause off the rank's time, by which the first rank to fail is found. */
+static void pause_for_watcher(const void *context) {
+    static char line[32];
+    alarm(TIMEOUT_S);
+    int length = snprintf(line, sizeof line, "paused %d\n", watch_failure(context));
+    const char *path = getenv("SKEP_PROBE");
+    int file = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
+    (void)!write(file, line, length);
+    close(file);
+}
+
 static void die_of(int signal_number) {
     sigaction(signal_number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     raise(signal_number);
@@ -89,7 +100,8 @@ static void end_process(int ignored) {
 
 /* Marks the calling thread's stack, and then dies of the signal `signal_number` unless that is 0.
  */
-static void capture_stack(int signal_number, int code, const void *handler_returns_to) {
+static void capture_stack(int signal_number, int code, const void *handler_returns_to,
+                          const void *context) {
     while (atomic_exchange(&is_capturing, 1)) {
         usleep(1000);
     }
@@ -109,6 +121,7 @@ static void capture_stack(int signal_number, int code, const void *handler_retur
     stage = WALKING;
     backtrace(frames, MAX_FRAMES);
     write_frames();
+    pause_for_watcher(context);
     if (signal_number) {
         die_of(signal_number);
     }
@@ -121,18 +134,19 @@ static void capture_stack(int signal_number, int code, const void *handler_retur
 
 void mark_stack(int code) {
     if (is_the_rank() && stage == IDLE) {
-        capture_stack(0, code, NULL);
+        capture_stack(0, code, NULL, NULL);
     }
 }
 
 int catches_faults;
 
-static void on_crash(int signal_number) {
+static void on_crash(int signal_number, siginfo_t *details, void *context) {
+    (void)details;
     watch_on_fault();
     if (!is_the_rank()) {
         die_of(signal_number);
     } else if (stage == IDLE) {
-        capture_stack(signal_number, 0, __builtin_return_address(0));
+        capture_stack(signal_number, 0, __builtin_return_address(0), context);
     } else if (stage == WALKING) {
         /* Walking a smashed stack has crashed in turn. The frames up to there are good. */
         write_frames();
@@ -141,7 +155,7 @@ static void on_crash(int signal_number) {
 }
 
 static int is_ours(sighandler_t handler) {
-    return handler == on_crash || is_sampling_handler((const void *)handler);
+    return (void *)handler == (void *)on_crash || is_sampling_handler((const void *)handler);
 }
 
 /* A program may install its handler only over the default one, so ours passes for that. */
@@ -154,7 +168,7 @@ int sigaction(int signal_number, const struct sigaction *action, struct sigactio
         before_handler_change(signal_number);
     }
     if (signal_number == SIGSEGV && action) {
-        catches_faults = action->sa_handler == on_crash;
+        catches_faults = action->sa_sigaction == on_crash;
     }
     int status = real(signal_number, action, previous);
     if (status == 0 && previous && is_ours(previous->sa_handler)) {
@@ -190,7 +204,8 @@ static int only_prints(const struct sigaction *action) {
 
 void catch_crashes(void) {
     static const int SIGNALS[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
-    const struct sigaction ours = {.sa_handler = on_crash, .sa_flags = SA_ONSTACK | SA_NODEFER};
+    const struct sigaction ours = {.sa_sigaction = on_crash,
+                                   .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};
     for (size_t i = 0; is_the_rank() && i < sizeof SIGNALS / sizeof *SIGNALS; i++) {
         struct sigaction current;
         if (sigaction(SIGNALS[i], NULL, &current) == 0 && only_prints(&current)) {

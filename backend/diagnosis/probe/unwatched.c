@@ -35,3 +35,8 @@ void end_file_call(int64_t began, int file) {
 void watch_on_fault(void) {}
 
 void watch_on_bad_access(void) {}
+
+int watch_failure(const void *context) {
+    (void)context;
+    return 0;
+}

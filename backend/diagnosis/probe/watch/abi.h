@@ -26,6 +26,16 @@ enum { ANY_SOURCE = -1, PROC_NULL = -2, IGNORED_STATUS = 0, IN_PLACE = 1, ERR_UN
 
 enum { INTERCOMM_ROOT = -4, TOPOLOGY_CART = 1, TOPOLOGY_GRAPH = 2, TOPOLOGY_DIST_GRAPH = 3 };
 
+enum { TAG_UB_KEY = 0, ORDER_C = 0, ORDER_FORTRAN = 1, LOCK_EXCLUSIVE = 1, LOCK_SHARED = 2 };
+
+enum {
+    MODE_NOCHECK = 1,
+    MODE_NOPRECEDE = 2,
+    MODE_NOPUT = 4,
+    MODE_NOSTORE = 8,
+    MODE_NOSUCCEED = 16
+};
+
 #define LIBRARY_SYMBOL "ompi_mpi_comm_world"
 /* A predefined handle is the address of a variable here, and a number in MPICH. */
 #define PREDEFINED(symbol, number) ((Handle)find_variable("ompi_" symbol))
@@ -58,6 +68,22 @@ typedef struct {
 enum { ANY_SOURCE = -2, PROC_NULL = -1, IGNORED_STATUS = 1, IN_PLACE = -1, ERR_UNSUPPORTED = 44 };
 
 enum { INTERCOMM_ROOT = -3, TOPOLOGY_GRAPH = 1, TOPOLOGY_CART = 2, TOPOLOGY_DIST_GRAPH = 3 };
+
+enum {
+    TAG_UB_KEY = 0x64400001,
+    ORDER_C = 56,
+    ORDER_FORTRAN = 57,
+    LOCK_EXCLUSIVE = 234,
+    LOCK_SHARED = 235
+};
+
+enum {
+    MODE_NOCHECK = 1024,
+    MODE_NOSTORE = 2048,
+    MODE_NOPUT = 4096,
+    MODE_NOPRECEDE = 8192,
+    MODE_NOSUCCEED = 16384
+};
 
 #define LIBRARY_SYMBOL "MPIR_Dup_fn"
 #define PREDEFINED(symbol, number) ((Handle)(number))

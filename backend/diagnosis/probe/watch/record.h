@@ -29,6 +29,10 @@ enum {
     MAX_DATATYPES = 512,
     MAX_VIOLATIONS = 64,
     MAX_SENTENCE = 400,
+    MAX_REGISTERS = 33,
+    MAX_BUFFER_USES = 256,
+    MAX_TYPE_BLOCKS = 24,
+    COPY_BYTES = 512,
     MAX_WINDOWS = 256,
     MAX_WINDOW_PEERS = 2048,
     MAX_ACCESSES = 1024,
@@ -45,6 +49,9 @@ enum {
 };
 
 enum { ANY = -1, UNKNOWN = -1 };
+
+/* An EXCUSED argument is a mistake only if the rank fails because of it. */
+enum Suspicion { NO_SUSPICION, CERTAIN, EXCUSED };
 
 enum Stage { RUNNING = 1, FINALIZING, FINALIZED };
 
@@ -141,6 +148,8 @@ typedef struct {
      * callback made that call. */
     Number lost_at;
     Number tallies_are_full;
+    /* The rank is about to end, and waits for the watcher to read its variables. */
+    Number is_failing;
 
     /* Each of these is the number of rows in use in the table of the same name. */
     Number sites;
@@ -153,6 +162,9 @@ typedef struct {
     Number spans;
     Number events;
     Number violations;
+    /* An `enum Suspicion`, which says what the row `suspicion` counts for. */
+    Number suspicion;
+    Number buffer_uses;
     Number datatypes;
     Number pairs;
     Number thread_calls;
@@ -177,6 +189,8 @@ typedef struct {
     Number awaited[MAX_AWAITED_BY_THREAD];
 } ThreadCall;
 
+enum SpecialPeer { NULL_DESTINATION = 1, NULL_SOURCE = 2, WILDCARD_SOURCE = 4 };
+
 /* A place from which one MPI function is called, and what those calls have cost. */
 typedef struct {
     /* The texts of the function's name and of the module's path. */
@@ -190,9 +204,8 @@ typedef struct {
     Number time;
     /* The time outside MPI between each of these calls and the call before it. */
     Number time_before;
-    /* This has the bit 1 << SEND if a call has sent to MPI_PROC_NULL, and likewise for the others.
-     */
-    Number null_peers;
+    /* This has a bit for each SpecialPeer that the calls have named. */
+    Number special_peers;
 } Site;
 
 /* A datatype, as much as is needed to give a size in the user's own counts. Row 0 stands for none.
@@ -231,6 +244,10 @@ typedef struct {
     Number site;
     Number root;
     Number reduction;
+    /* If the reduction is a function of the program itself, these are a hash of the program's path
+     * and of the function. Otherwise they are 0. */
+    Number reduction_program;
+    Number reduction_function;
     Block sent;
     Block received;
 } Step;
@@ -323,6 +340,7 @@ typedef struct {
     Number bytes;
     Number unit;
     Number lock_all_site;
+    Number has_failed;
 } WindowPart;
 
 enum Lock { UNLOCKED, SHARED_LOCK, EXCLUSIVE_LOCK };
@@ -469,8 +487,59 @@ typedef struct {
     Number threads;
 } Sampling;
 
+/* What is known of a thread's registers in one frame. They are numbered as in DWARF. */
+typedef struct {
+    /* This has a bit for each of `values` that is known. */
+    Number known;
+    Number pc;
+    Number values[MAX_REGISTERS];
+} FrameRegisters;
+
+/* Consecutive items of one basic datatype, within an element of a datatype. */
+typedef struct {
+    Number offset;
+    Number count;
+    /* The text of the basic datatype's name, and the size of one item. */
+    Number datatype;
+    Number size;
+} TypeBlock;
+
+typedef struct {
+    Number address;
+    Number length;
+    char bytes[COPY_BYTES];
+} MemoryCopy;
+
+/* One buffer of one call. The model's type of the same name says what the fields mean. */
+typedef struct {
+    Number site;
+    Number is_strict;
+    Number address;
+    Number first_item;
+    Number start;
+    Number end;
+    Number is_dense;
+    Number count;
+    Number datatype;
+    Number extent;
+    Number is_predefined;
+    Number has_byte_offsets;
+    Number has_all_blocks;
+    Number block_count;
+    TypeBlock blocks[MAX_TYPE_BLOCKS];
+    Number module;
+    Number bias;
+    FrameRegisters registers;
+    Number cfa;
+    /* These are the two ends of the frame, and a static variable that points to the buffer. */
+    MemoryCopy copies[3];
+} BufferUse;
+
 typedef struct {
     Header header;
+    /* The registers as they were when the present call began, and when the rank failed. */
+    FrameRegisters call_registers;
+    FrameRegisters failure_registers;
     Site sites[MAX_SITES];
     char texts[MAX_TEXT];
     Communicator communicators[MAX_COMMUNICATORS];
@@ -484,6 +553,9 @@ typedef struct {
     Span spans[MAX_SPANS];
     MessageEvent events[MAX_EVENTS];
     Violation violations[MAX_VIOLATIONS];
+    /* The invalid argument of the call that is under way, or else of the last that has failed. */
+    Violation suspicion[1];
+    BufferUse buffer_uses[MAX_BUFFER_USES];
     WindowPart windows[MAX_WINDOWS];
     WindowPeer window_peers[MAX_WINDOW_PEERS];
     Access accesses[MAX_ACCESSES];

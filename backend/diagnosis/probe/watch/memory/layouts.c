@@ -1,30 +1,10 @@
 /* Flattens a datatype into runs of bytes, by following the calls that built it. */
 #include "layouts.h"
 #include "../checks/datatypes.h"
+#include "recipes.h"
 #include <stdlib.h>
 
 enum { MAX_RUNS = 1 << 12, MAX_STRICT_RUNS = 1 << 17, MAX_NESTING = 12, CACHE_SLOTS = 64 };
-
-/* MPICH numbers the constructors from 1, and Open MPI from 0. */
-#ifdef OPEN_MPI
-enum { FIRST_COMBINER = 0, ORDER_C = 0 };
-#else
-enum { FIRST_COMBINER = 1, ORDER_C = 56 };
-#endif
-
-enum Combiner {
-    DUPLICATE = FIRST_COMBINER + 1,
-    CONTIGUOUS,
-    VECTOR,
-    HVECTOR = FIRST_COMBINER + 5,
-    INDEXED,
-    HINDEXED = FIRST_COMBINER + 8,
-    INDEXED_BLOCK,
-    STRUCT = FIRST_COMBINER + 11,
-    SUBARRAY,
-    RESIZED = FIRST_COMBINER + 17,
-    HINDEXED_BLOCK,
-};
 
 bool is_list_full(const RunList *list) {
     return list->offered >= (is_strict ? MAX_STRICT_RUNS : MAX_RUNS);
@@ -86,39 +66,6 @@ void sort_runs(RunList *list) {
     }
 }
 
-/* The arguments of the call that built a datatype, as MPI_Type_get_contents gives them. */
-typedef struct {
-    int combiner, type_count;
-    int *integers;
-    intptr_t *addresses;
-    Handle *types;
-} Recipe;
-
-/* Returns false for a datatype that is predefined, or that was made with large counts. */
-static bool read_recipe(Handle type, Recipe *recipe) {
-    TypeEnvelope envelope = envelope_of(type);
-    *recipe = (Recipe){.combiner = envelope.combiner};
-    if (!envelope.types) {
-        return false;
-    }
-    recipe->integers = calloc(envelope.integers + 1, sizeof *recipe->integers);
-    recipe->addresses = calloc(envelope.addresses + 1, sizeof *recipe->addresses);
-    recipe->types = calloc(envelope.types, sizeof *recipe->types);
-    if (recipe->integers && recipe->addresses && recipe->types &&
-        !mpi.Type_get_contents(type, envelope.integers, envelope.addresses, envelope.types,
-                               recipe->integers, recipe->addresses, recipe->types)) {
-        recipe->type_count = envelope.types;
-    }
-    return recipe->type_count > 0;
-}
-
-static void free_recipe(Recipe *recipe) {
-    free_parts(recipe->types, recipe->type_count);
-    free(recipe->integers);
-    free(recipe->addresses);
-    free(recipe->types);
-}
-
 static Layout flatten(Handle type, int level);
 
 static void append_struct(RunList *list, const Recipe *recipe, int level) {
@@ -155,31 +102,6 @@ static void append_subarray(RunList *list, const int *integers, const Layout *el
             return;
         }
         append_elements(list, element, index * element->extent, subsizes[fastest]);
-    }
-}
-
-typedef struct {
-    Number offset, count;
-} Elements;
-
-/* Returns one block of a vector or of an indexed datatype. */
-static Elements block_in(const Recipe *recipe, int block, Number extent) {
-    const int *integers = recipe->integers;
-    switch (recipe->combiner) {
-    case VECTOR:
-        return (Elements){extent * block * integers[2], integers[1]};
-    case HVECTOR:
-        return (Elements){block * recipe->addresses[0], integers[1]};
-    case INDEXED:
-        return (Elements){extent * integers[1 + integers[0] + block], integers[1 + block]};
-    case HINDEXED:
-        return (Elements){recipe->addresses[block], integers[1 + block]};
-    case INDEXED_BLOCK:
-        return (Elements){extent * integers[2 + block], integers[1]};
-    case HINDEXED_BLOCK:
-        return (Elements){recipe->addresses[block], integers[1]};
-    default:
-        return (Elements){0, 0};
     }
 }
 
