@@ -283,6 +283,7 @@ ssize_t write(int file, const void *buffer, size_t size) {
     int is_to_launcher = (is_in_mpi || open_sessions > 0) && file == launcher_file;
     if (is_to_launcher && size >= sizeof ABORT && memcmp(buffer, ABORT, sizeof ABORT - 1) == 0) {
         const char *code = (const char *)buffer + sizeof ABORT - 1;
+        mark("mpich_error_class", atoi(code) & 0x7f);
         mark_and_exit("error", atoi(code) & 0xff);
     }
     int64_t began = begin_file_call();
@@ -296,5 +297,6 @@ int PMIx_Abort(int code, const char *message, const void *ranks, size_t count) {
     (void)message;
     (void)ranks;
     (void)count;
+    mark("open_mpi_error_class", code);
     mark_and_exit("error", code);
 }

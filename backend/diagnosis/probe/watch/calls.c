@@ -4,7 +4,9 @@
 #include "checks/check_call.h"
 #include "checks/receive_guards.h"
 #include "checks/wildcards.h"
+#include "handles/handles.h"
 #include "polls.h"
+#include "variables/registers.h"
 #include "threads/threads.h"
 #include <sched.h>
 #include <stdio.h>
@@ -67,6 +69,35 @@ static void on_return(const void **outer_caller) {
     depth = 0;
 }
 
+int pass_on(Call *call) {
+    return call_real(call);
+}
+
+/* Runs a call that is made from inside MPI. A callback of the program's may make and free handles.
+ */
+static __attribute__((noinline)) int run_nested(Call *call) {
+    Handler *handler = has_trait(call, UNTIMED) ? call->symbol->function->handler : pass_on;
+    if (call->symbol->signature->changes_handles && !is_mpi_itself(call->caller)) {
+        return follow_handles(call, handler);
+    }
+    return handler(call);
+}
+
+/* Runs a call that is only checked. The record has few sites, so it gets one only if it needs to.
+ */
+static __attribute__((noinline)) int run_untimed(Call *call) {
+    Symbol *symbol = call->symbol;
+    __attribute__((cleanup(on_return))) const void *outer_caller = fortran_caller;
+    fortran_caller = NULL;
+    depth = has_trait(call, GUARDED);
+    call->site = symbol->signature->has_buffers ? site_of(symbol->function, call->caller) : NULL;
+    CheckedCall *checked = call->site ? &call->site->checked : &symbol->checked;
+    if (!is_checked_already(call, checked)) {
+        return check_call(call, checked);
+    }
+    return symbol->function->handler(call);
+}
+
 HOT int dispatch(Call *call) {
     // cppcheck-suppress ctuuninitvar ; the caller sets what is read here
     Symbol *symbol = call->symbol;
@@ -82,9 +113,6 @@ HOT int dispatch(Call *call) {
         return call_real(call);
     }
     __attribute__((cleanup(end_guarded_call))) const enum Guarding guarding = begin_guarded_call();
-    if (has_trait(call, UNTIMED)) {
-        return symbol->function->handler(call);
-    }
 
     if (fortran_caller) {
         call->caller = fortran_caller;
@@ -92,11 +120,14 @@ HOT int dispatch(Call *call) {
     if (depth) {
         /* A call from outside MPI's own code comes from a callback of the program's that
          * communicates. The record cannot be locked here, since MPI may hold a lock of its own. */
-        if (!has_trait(call, NO_MESSAGES) && !is_mpi_itself(call->caller) &&
+        if (!has_trait(call, NO_MESSAGES | UNTIMED) && !is_mpi_itself(call->caller) &&
             !record->header.lost_at) {
             record->header.lost_at = UNKNOWN;
         }
-        return call_real(call);
+        return run_nested(call);
+    }
+    if (has_trait(call, UNTIMED)) {
+        return run_untimed(call);
     }
 
     __attribute__((cleanup(on_return))) const void *outer_caller = fortran_caller;
@@ -106,8 +137,8 @@ HOT int dispatch(Call *call) {
         call->real = symbol->synchronous;
     }
     call->site = site_of(symbol->function, call->caller);
-    if (!is_checked_already(call)) {
-        check_call(call);
+    if (!is_checked_already(call, &call->site->checked)) {
+        return check_call(call, &call->site->checked);
     }
     return symbol->function->handler(call);
 }
@@ -162,6 +193,7 @@ static void on_exception(Call **unfinished) {
 }
 
 int run(Call *call, enum Wait wait) {
+    save_registers(&record->call_registers);
     record->header.blocking_operation_count = blocking_operation_count;
     record->header.wait = calls_overlap ? FOR_SOMETHING : wait;
     bool pauses = has_threads && before_thread_call(wait);

@@ -95,5 +95,6 @@ typedef void Binding(EACH_16(PARAMETER));
 #endif
 
 #include "functions.h"
+#include "local_functions.h"
 
 BINDINGS(finalize)

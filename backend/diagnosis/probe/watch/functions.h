@@ -1,6 +1,6 @@
 /* This lists every function that the watch follows: its name in C and in Fortran, how many
  * arguments it has, its handler and its traits. A COUNTED one has a second form with large counts.
- * A rank in any other function counts as computing. */
+ * A rank in any other function counts as computing. See also local_functions.h. */
 
 /* Messages. */
 COUNTED(Send, send, 6, watch_send, STANDARD)

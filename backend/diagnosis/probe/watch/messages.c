@@ -22,7 +22,7 @@ static inline void describe(Transfer *transfer, const Call *call, enum Kind kind
     bool is_known = context && (is_any || (peer >= 0 && peer < context->peers.size));
     if (peer == PROC_NULL || !is_known) {
         if (peer == PROC_NULL) {
-            call->site->published->null_peers |= 1 << kind;
+            call->site->published->special_peers |= kind == SEND ? NULL_DESTINATION : NULL_SOURCE;
         } else {
             lose_track(call);
         }
@@ -32,6 +32,9 @@ static inline void describe(Transfer *transfer, const Call *call, enum Kind kind
     }
 
     transfer->type = type_of(message.type);
+    if (is_any) {
+        call->site->published->special_peers |= WILDCARD_SOURCE;
+    }
     transfer->peers = context->peers;
     transfer->site = call->site->published;
     transfer->posted_at = call->began;

@@ -77,7 +77,7 @@ const CallSite *origin_of_ended(Handle handle) {
     return bucket->ended == handle ? bucket->ended_origin : NULL;
 }
 
-static void hold_buffers(Request *request, BusyBuffers *busy) {
+void hold_buffers(Request *request, BusyBuffers *busy) {
     if (busy) {
         Bucket *bucket = bucket_of(request->transfer.operation.handle);
         request->busy = busy;
@@ -220,6 +220,13 @@ COLD int run_other_nonblocking(Call *call) {
         add_buffers(add_other_request(call), call);
     }
     return error;
+}
+
+void forget_buffers_of_request(Handle handle) {
+    const Request *request = find_request(handle, NULL);
+    if (request) {
+        hand_back_buffers(request, NULL);
+    }
 }
 
 void complete_request(Request *request, const Status *status, const CallSite *completer) {

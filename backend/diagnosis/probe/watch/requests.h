@@ -33,5 +33,8 @@ void check_remaining_requests(void);
 /* Adds the request that a call has just made, for an operation that no message matches. It leaves
  * the call's buffers to its caller, and returns NULL if there is no room. */
 Request *add_other_request(Call *call);
+/* Keeps buffers busy until the request completes, or until they are forgotten. */
+void hold_buffers(Request *request, BusyBuffers *busy);
+void forget_buffers_of_request(Handle handle);
 
 #pragma GCC visibility pop

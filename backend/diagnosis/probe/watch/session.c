@@ -5,6 +5,8 @@
 #include "checks/receive_guards.h"
 #include "requests.h"
 #include "windows/windows.h"
+#include "variables/registers.h"
+#include "handles/handles.h"
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -137,6 +139,7 @@ static void begin_record(bool allows_threads) {
     record->header.stage = RUNNING;
     publish_helpers();
     name_reductions();
+    add_predefined_handles();
     add_predefined_contexts();
 
     int key;
@@ -205,7 +208,9 @@ int watch_finalize(int (*real)(void), const void *caller) {
     fortran_caller = NULL;
     /* The guards stay down from here on. */
     lower_guards();
+    save_registers(&record->call_registers);
     int status = real();
+    report_leaks();
     lock();
     record->header.stage = FINALIZED;
     unlock();

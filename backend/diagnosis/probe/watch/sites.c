@@ -103,15 +103,26 @@ CallSite *known_site(const Function *function, const void *key, int line) {
     return found;
 }
 
-/* The last sites are kept for calls whose own sites no longer fit: one for each function. */
+/* The last sites are kept for calls whose own sites no longer fit. There is one for each function
+ * of functions.h, one for MPI_Finalize and its like, and one for all the untimed functions. */
+enum {
+    RESERVED_SITES = 8
+
+#define PLAIN(...) +1
+#define COUNTED PLAIN
+#define TEST PLAIN
+#include "functions.h"
+};
+
 CallSite *add_site(const Function *function, const void *key, int line, const char *module,
                    uintptr_t address) {
-    enum { FUNCTIONS = 256 };
+    static const Function UNTIMED_FUNCTION = {.name = "an MPI function"};
 
     static CallSite sites[MAX_SITES];
     static int count;
     lock();
-    if (count >= MAX_SITES - FUNCTIONS) {
+    if (count >= MAX_SITES - RESERVED_SITES) {
+        function = function->traits & UNTIMED ? &UNTIMED_FUNCTION : function;
         key = NULL;
         line = 0;
         module = "";

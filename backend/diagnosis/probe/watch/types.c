@@ -4,6 +4,7 @@
  * shortest pattern. So that pattern, written out, is all that need be compared. */
 #include "checks/check_call.h"
 #include "checks/datatypes.h"
+#include "checks/datatypes.h"
 #include "memory/layouts.h"
 #include <stdio.h>
 #include <stdlib.h>
@@ -257,12 +258,14 @@ static COLD Type examine(Handle handle) {
 
 Type type_of(Word word) {
     Handle handle = word;
-    /* A wrong handle must be refused by MPI in the program's own call, and not in one of ours. */
-    if (!may_be_type(handle) || handle == mpi.no_type) {
-        return (Type){0};
-    }
+
     size_t slot = mix(0, handle) % CACHE_SLOTS;
-    if (cache[slot].handle != handle) {
+    if (cache[slot].handle != handle || !handle) {
+        /* A wrong handle must be refused by MPI in the program's own call, and not in one of ours.
+         */
+        if (!is_usable_type(handle)) {
+            return (Type){0};
+        }
         cache[slot].type = examine(handle);
         cache[slot].handle = handle;
     }

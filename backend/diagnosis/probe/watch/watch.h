@@ -36,13 +36,16 @@ enum Trait {
     STANDARD = 16,
     /* The function is a probe that takes the message that it finds. */
     MATCHING = 32,
-    /* The function is neither timed nor guarded, since it may call back into the program. */
+    /* The function is not timed. Unless it is a LOCAL_CALL, it is not guarded either, since it may
+     * call back into the program. */
     UNTIMED = 64,
     /* The function sends no message that a receive could match. */
     NO_MESSAGES = 128,
     /* The function's last argument gets a communicator or, with WINDOW, a window or a file. */
     CREATES = 256,
     WINDOW = 512,
+    GUARDED = 1 << 20,
+    LOCAL_CALL = UNTIMED | GUARDED,
 };
 
 typedef struct {
@@ -51,6 +54,12 @@ typedef struct {
     Handler *handler;
     int traits;
 } Function;
+
+/* The arguments of the last call that was checked, and the generation in which it was. */
+typedef struct {
+    Number generation;
+    Word args[13];
+} CheckedCall;
 
 /* A call site, as the probe itself knows it. */
 typedef struct {
@@ -66,9 +75,7 @@ typedef struct {
     Site *published;
     /* The number of the last poll that was timed, and of the last that need not be. */
     Number last_timed, untimed_until;
-    /* The arguments of the last call that was checked, and the generation in which it was. */
-    Number checked_generation;
-    Word checked_args[13];
+    CheckedCall checked;
 } CallSite;
 
 /* One of a function's exported names. */
@@ -82,6 +89,8 @@ typedef struct {
     /* The site that has last polled through this symbol. */
     const CallSite *_Atomic last_poller;
     const Signature *signature;
+    /* This is for the calls that get no site. */
+    CheckedCall checked;
 } Symbol;
 
 /* One call that is under way. */
@@ -204,7 +213,7 @@ Operation *next_blocking_operation(void);
  * `enter_found` and `unlock`. */
 int run_poll(Call *call);
 void enter_found(void);
-Handler watch_time, watch_unmodelled;
+Handler pass_on, watch_time, watch_unmodelled;
 
 /* timeline.c */
 void start_clock(void);

@@ -1,6 +1,6 @@
 /* This is the notation in which the tables of descriptions are written. */
 #pragma once
-#include "parameters.h"
+#include "own_checks.h"
 
 enum { OUT = 1 << OUTGOING, IN = 1 << INCOMING, COMPARE = 1 << COMPARED, TARGET = 1 << REMOTE };
 
@@ -24,11 +24,14 @@ enum { OUT = 1 << OUTGOING, IN = 1 << INCOMING, COMPARE = 1 << COMPARED, TARGET 
 #define MEMBER(name) {name, ROLE_MEMBER}
 #define LENGTH(name) {name, ROLE_LENGTH}
 #define POSITIVE(name) {name, ROLE_POSITIVE}
+#define UNIT {"disp_unit", ROLE_UNIT}
 
 #define HANDLE(kind, name) {name, ROLE_HANDLE, 0, kind##_HANDLE}
 #define NEW(kind, name) {name, ROLE_NEW_HANDLE, 0, kind##_HANDLE}
 #define FREED(kind, name) {name, ROLE_FREED_HANDLE, 0, kind##_HANDLE}
 #define COMMITTED(name) {name, ROLE_COMMITTED_HANDLE, 0, DATATYPE_HANDLE}
+#define BORROWED(kind, name) {name, ROLE_BORROWED_HANDLE, 0, kind##_HANDLE}
+#define BORROWED_PARTS {"array_of_datatypes", ROLE_BORROWED_PARTS, 0, DATATYPE_HANDLE}
 #define COMM HANDLE(COMMUNICATOR, "comm")
 #define WIN HANDLE(WINDOW, "win")
 #define FH HANDLE(FILE, "fh")
@@ -36,7 +39,9 @@ enum { OUT = 1 << OUTGOING, IN = 1 << INCOMING, COMPARE = 1 << COMPARED, TARGET 
 
 #define POINTER(name) {name, ROLE_POINTER}
 #define REQUEST POINTER("request")
+#define PERSISTENT_REQUEST NEW(REQUEST, "request")
 #define STATUS {"status", ROLE_STATUS}
+#define ANY_ARRAY(name) {name, ROLE_ANY_ARRAY}
 #define ARRAY(name, length_at) {name, ROLE_ARRAY, .length = length_at}
 #define STATUSES {"array_of_statuses", ROLE_STATUSES, .length = 0}
 #define BLOCK_LENGTHS {"array_of_blocklengths", ROLE_BLOCK_LENGTHS, .length = 0}

@@ -23,8 +23,13 @@ static const Description *row_of(const char *name, size_t length) {
     return row ? row : row_in(OBJECT_FUNCTIONS, name, length);
 }
 
+/* Returns the ending "_init" of a persistent function's name, or NULL for another function. */
+static const char *persistent_ending(const char *name) {
+    const char *ending = strrchr(name, '_');
+    return ending && strcmp(ending, "_init") == 0 ? ending : NULL;
+}
+
 static const Description *description_of(const Function *function) {
-    static const char PERSISTENT_ENDING[] = "_init";
     const char *name = function->name + strlen("MPI_");
     size_t length = strlen(name);
     const Description *row = row_of(name, length);
@@ -32,8 +37,8 @@ static const Description *description_of(const Function *function) {
         return row;
     }
 
-    const char *ending = strrchr(name, '_');
-    if (ending && strcmp(ending, PERSISTENT_ENDING) == 0) {
+    const char *ending = persistent_ending(name);
+    if (ending) {
         return row_of(name, ending - name);
     }
     return name[0] == 'I' ? row_of(name + 1, length - 1) : NULL;
@@ -97,8 +102,15 @@ static void add_parameter(Signature *signature, Parameter parameter) {
     case ROLE_NEW_HANDLE:
     case ROLE_FREED_HANDLE:
     case ROLE_COMMITTED_HANDLE:
+    case ROLE_COPIED_TYPE:
+    case ROLE_BORROWED_HANDLE:
+    case ROLE_BORROWED_PARTS:
         signature->changes_handles = true;
         signature->is_indirect = true;
+        break;
+    case ROLE_ARRAY:
+    case ROLE_ANY_ARRAY:
+        signature->is_indirect |= signature->check != NULL;
         break;
     case ROLE_COUNTS:
     case ROLE_POSITION:
@@ -128,7 +140,9 @@ COLD const Signature *signature_of(const Function *function) {
         add_parameter(signature, (Parameter)INFO);
     }
     if (function->arity - signature->count == 1) {
-        add_parameter(signature, (Parameter)REQUEST);
+        bool is_persistent = persistent_ending(function->name) != NULL;
+        add_parameter(signature,
+                      is_persistent ? (Parameter)PERSISTENT_REQUEST : (Parameter)REQUEST);
     }
     return signature;
 }

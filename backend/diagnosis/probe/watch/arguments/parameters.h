@@ -14,6 +14,8 @@ enum HandleKind {
     WINDOW_HANDLE,
     FILE_HANDLE,
     INFO_HANDLE,
+    /* Only persistent requests count as handles. */
+    REQUEST_HANDLE,
     HANDLE_KINDS
 };
 
@@ -44,16 +46,28 @@ enum Role {
     /* An int that is not negative, even in the form with large counts. */
     ROLE_LENGTH,
     ROLE_POSITIVE,
+    /* The unit of a window's displacements, which is an MPI_Aint in the form with large counts. */
+    ROLE_UNIT,
 
     ROLE_HANDLE,
     /* These are the addresses of handles. */
     ROLE_NEW_HANDLE,
     ROLE_FREED_HANDLE,
     ROLE_COMMITTED_HANDLE,
+    /* The new datatype is committed if the first argument is. */
+    ROLE_COPIED_TYPE,
+    /* The handle need not be freed, or MPIs differ in whether it is a new one. */
+    ROLE_BORROWED_HANDLE,
+    /* An array that gets the datatypes from which the first argument was made. */
+    ROLE_BORROWED_PARTS,
 
     /* An address that MPI reads or writes through. */
     ROLE_POINTER,
     ROLE_STATUS,
+    /* A status that MPI reads, and that therefore cannot be MPI_STATUS_IGNORE. */
+    ROLE_FILLED_STATUS,
+    /* An array that only the function's own check knows the length of. */
+    ROLE_ANY_ARRAY,
     /* These are arrays whose length is the argument at `length`. */
     ROLE_ARRAY,
     ROLE_STATUSES,

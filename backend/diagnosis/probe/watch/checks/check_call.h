@@ -12,18 +12,18 @@ static inline void forget_checked_calls(void) {
     check_generation++;
 }
 
-/* Returns whether the call has the same arguments as the last that was checked at its site. */
-static inline bool is_checked_already(const Call *call) {
-    const CallSite *site = call->site;
+/* Returns whether the call has the same arguments as the last that was checked. */
+static inline bool is_checked_already(const Call *call, const CheckedCall *checked) {
     Word difference =
-        site->checked_generation ^ atomic_load_explicit(&check_generation, memory_order_relaxed);
+        checked->generation ^ atomic_load_explicit(&check_generation, memory_order_relaxed);
     for (int i = call->symbol->function->arity - 1; i >= 0; i--) {
-        difference |= site->checked_args[i] ^ call->args[i];
+        difference |= checked->args[i] ^ call->args[i];
     }
     return difference == 0;
 }
 
-/* Checks a call before MPI gets it. The record must not be locked. */
-void check_call(Call *call);
+/* Checks a call, and then runs it through its handler. The call needs a site only if it has
+ * buffers. The record must not be locked. */
+int check_call(Call *call, CheckedCall *checked);
 
 #pragma GCC visibility pop

@@ -17,6 +17,10 @@ typedef struct {
 
 /* Returns false if the handle is null, freed or no datatype at all. MPI must not be asked about
  * such a handle, since it would end the program in a call that the program has not made. */
+bool is_usable_type(Handle type);
+/* Returns the number of datatypes from which a usable one was made. */
+Number part_count_of(Handle type);
+/* Returns false if the datatype is not usable. */
 bool find_shape(Handle type, Shape *shape);
 
 /* Returns a datatype's name for a sentence: "MPI_INT", the name that the program has given it, or

@@ -27,6 +27,16 @@ static int row_of(const Mistake *mistake) {
     return has_room ? reported_count : -1;
 }
 
+static void begin_row(Violation *published, const Mistake *mistake) {
+    *published = (Violation){
+        .rule = mistake->rule,
+        .site = mistake->site->index,
+        .other_site = mistake->other_site ? mistake->other_site->index : UNKNOWN,
+        .count = 1,
+    };
+    snprintf(published->advice, MAX_SENTENCE, "%s", mistake->advice ? mistake->advice : "");
+}
+
 COLD void report(Mistake mistake, const char *message, ...) {
     int row = row_of(&mistake);
     if (row < 0) {
@@ -38,17 +48,11 @@ COLD void report(Mistake mistake, const char *message, ...) {
         return;
     }
 
-    *published = (Violation){
-        .rule = mistake.rule,
-        .site = mistake.site->index,
-        .other_site = mistake.other_site ? mistake.other_site->index : UNKNOWN,
-        .count = 1,
-    };
+    begin_row(published, &mistake);
     va_list values;
     va_start(values, message);
     vsnprintf(published->message, MAX_SENTENCE, message, values);
     va_end(values);
-    snprintf(published->advice, MAX_SENTENCE, "%s", mistake.advice ? mistake.advice : "");
 
     reported[reported_count++] = mistake;
     record->header.violations = reported_count;
@@ -82,4 +86,18 @@ COLD bool follows_from_another(const Mistake *mistake) {
         }
     }
     return false;
+}
+
+COLD void suspect(Mistake mistake, const char *message) {
+    begin_row(record->suspicion, &mistake);
+    snprintf(record->suspicion->message, MAX_SENTENCE, "%s", message);
+    record->header.suspicion = CERTAIN;
+}
+
+void excuse_suspicion(void) {
+    record->header.suspicion = EXCUSED;
+}
+
+void drop_suspicion(void) {
+    record->header.suspicion = NO_SUSPICION;
 }

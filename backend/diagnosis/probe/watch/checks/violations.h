@@ -27,4 +27,11 @@ void withdraw(enum Rule rule, const CallSite *site);
 /* Returns whether another rule was broken at one of the mistake's sites. */
 bool follows_from_another(const Mistake *mistake);
 
+/* Publishes a mistake in the arguments of a call that MPI is about to get, and may not return from.
+ * It replaces any that was published before. The record must be locked for all three. */
+void suspect(Mistake mistake, const char *message);
+/* Lets that mistake count only if the rank fails because of it. */
+void excuse_suspicion(void);
+void drop_suspicion(void);
+
 #pragma GCC visibility pop

@@ -48,8 +48,12 @@ static enum AccessKind kind_of(const Call *call) {
     return gives ? PUT : GET;
 }
 
+static Number displacement_of(const Call *call) {
+    return call->args[call->symbol->signature->sides[REMOTE].peer + 1];
+}
+
 static bool has_request(const Call *call) {
-    return call->symbol->signature->context < call->symbol->function->arity - 1;
+    return has_trait(call, NONBLOCKING);
 }
 
 static COLD void report_missing_epoch(Window *window, const CallSite *site, int rank) {
@@ -165,7 +169,7 @@ static void describe_access(Access *access, const Call *call, const Amount *targ
     const Signature *signature = call->symbol->signature;
     /* An extent may be negative, which puts the last element first. */
     Number reach = (target->count - 1) * target->shape.extent;
-    access->displacement = call->args[signature->sides[REMOTE].peer + 1];
+    access->displacement = displacement_of(call);
     access->first = target->shape.true_start + (reach < 0 ? reach : 0);
     access->end = target->shape.true_start + target->shape.true_extent + (reach > 0 ? reach : 0);
     access->is_dense = is_dense(target);
@@ -211,7 +215,7 @@ static void note_access(Window *window, const Call *call, int rank, enum EpochKi
     if (epoch_kind == LOCK_EPOCH && window->members[rank].lock != EXCLUSIVE_LOCK) {
         access.phase = phase;
     }
-    /* The watch does not follow the request, so the data counts as having arrived at once. */
+    /* The log does not show when a request completes, so the data counts as having arrived. */
     if (access.fetches && has_request(call)) {
         access.local_batch = UNKNOWN;
     }
@@ -221,12 +225,30 @@ static void note_access(Window *window, const Call *call, int rank, enum EpochKi
     log_access(window, rank, &access, access.kind == PUT ? data_of(call, target) : NULL);
 }
 
-/* The end of the epoch also completes the access, so the request does not hold its buffers. */
-static int leave_access(Call *call, int error) {
-    if (!error && has_request(call)) {
-        add_other_request(call);
+/* A loop may fetch into one buffer again and again, if it only measures speed or does not want the
+ * old values of what it updates. Returns a number that such calls share, or 0. */
+static uint64_t identity_of(const Call *call, int rank) {
+    Word buffer = (Word)buffer_at(call, INCOMING);
+    uint64_t identity = mix(mix(SEED, call->site->index), buffer);
+    if (kind_of(call) == GET) {
+        identity = mix(mix(identity, rank), displacement_of(call));
     }
-    return leave(call, error);
+    return buffer ? identity : 0;
+}
+
+static int run_in_epoch(Call *call, Window *window, int rank, enum EpochKind epoch_kind) {
+    switch (epoch_kind) {
+    case LOCK_EPOCH:
+        return run_awaiting(call, window, UNLOCK_EVENT, rank);
+    case START_EPOCH:
+        return run_in_start_epoch(call, window);
+    default:
+        return run(call, FOR_SOMETHING);
+    }
+}
+
+static Request *add_request_of(Call *call, int error) {
+    return !error && has_request(call) ? add_other_request(call) : NULL;
 }
 
 int watch_access(Call *call) {
@@ -235,11 +257,20 @@ int watch_access(Call *call) {
         return watch_time(call);
     }
     int rank = call->args[signature->sides[REMOTE].peer];
-    enter(call);
+    uint64_t identity = identity_of(call, rank);
+    lock();
     Window *window = window_of(call->args[signature->context]);
+    if (window) {
+        release_repeated_buffers(window, identity);
+    }
+    unlock();
+
+    enter(call);
     discount_access();
     if (!window || !is_member(window, rank)) {
-        return leave_access(call, run(call, FOR_SOMETHING));
+        int error = run(call, FOR_SOMETHING);
+        add_request_of(call, error);
+        return leave(call, error);
     }
 
     enum EpochKind epoch_kind = epoch_for(window, call, rank);
@@ -248,17 +279,13 @@ int watch_access(Call *call) {
         note_access(window, call, rank, epoch_kind, &target);
     }
 
-    int error;
-    if (epoch_kind == LOCK_EPOCH) {
-        error = run_awaiting(call, window, UNLOCK_EVENT, rank);
-    } else if (epoch_kind == START_EPOCH) {
-        error = run_in_start_epoch(call, window);
-    } else {
-        error = run(call, FOR_SOMETHING);
-    }
-
+    int error = run_in_epoch(call, window, rank, epoch_kind);
+    Request *request = add_request_of(call, error);
     if (!error && epoch_kind == FENCE_EPOCH && !window->unfenced_site) {
         window->unfenced_site = call->site;
     }
-    return leave_access(call, error);
+    if (!error && (request || !has_request(call))) {
+        hold_origin_buffers(call, window, rank, request, identity);
+    }
+    return leave_window(call, window, error);
 }

@@ -66,7 +66,7 @@ int watch_win_attach(Call *call) {
     if (window && !error) {
         add_attachment(window, call);
     }
-    return leave(call, error);
+    return leave_window(call, NULL, error);
 }
 
 static void remove_attachment(Window *window, const Call *call) {
@@ -96,7 +96,7 @@ int watch_win_detach(Call *call) {
     if (window) {
         remove_attachment(window, call);
     }
-    return leave(call, run(call, FOR_SOMETHING));
+    return leave_window(call, NULL, run(call, FOR_SOMETHING));
 }
 
 void drop_attachments(Window *window) {

@@ -82,11 +82,25 @@ int run_awaiting(Call *call, Window *window, enum WindowEvent event, int rank) {
     return run(call, FOR_ALL);
 }
 
-int leave_window(Call *call, Window *window, int error) {
-    /* Nobody can say which epochs are open after a call that has failed. */
-    if (error && window) {
+void note_failure(const Call *call, Window *window) {
+    /* A program that has asked for errors may make one on purpose. */
+    withdraw(WINDOW_EPOCH, call->site);
+    withdraw(WINDOW_ACCESS, call->site);
+
+    /* Nobody can say which epochs are open now. */
+    record->header.one_sided.peers_are_full = true;
+    if (window && window->published) {
+        window->published->has_failed = true;
+    }
+    if (window) {
         window->is_confused = true;
-        record->header.one_sided.peers_are_full = true;
+        forget_origin_buffers(window);
+    }
+}
+
+int leave_window(Call *call, Window *window, int error) {
+    if (error) {
+        note_failure(call, window);
     }
     return leave(call, error);
 }
@@ -105,6 +119,7 @@ static void before_fence(Window *window, const Call *call, int assertions) {
                      name_of(window->unfenced_site));
     }
 
+    release_origin_buffers(window, ANY, site);
     log_changes(window, site, contacts(), assertions);
     window->fences++;
     log_opening(window, site,
@@ -138,7 +153,9 @@ int watch_fence(Call *call) {
     }
 
     lock();
-    window->is_confused |= error != 0;
+    if (error) {
+        note_failure(call, window);
+    }
     window->fence_contacts = contacts();
     take_snapshot(window, call->site, FENCE_EPOCH, window->fences);
     unlock();

@@ -138,6 +138,7 @@ int watch_win_complete(Call *call) {
         window->members[window->start.ranks[i]].completes++;
         publish_member(window, window->start.ranks[i]);
     }
+    release_origin_buffers(window, ANY, call->site);
     int error = run_in_start_epoch(call, window);
     window->start.site = NULL;
     window->pending_bytes = 0;
@@ -169,7 +170,11 @@ int watch_win_test(Call *call) {
     unlock();
 
     int error = run_poll(call);
-    if (window && !error && *(int *)call->args[1]) {
+    if (error) {
+        lock();
+        note_failure(call, window);
+        unlock();
+    } else if (window && *(int *)call->args[1]) {
         enter_found();
         window->post.site = NULL;
         drop_snapshot(window);

@@ -72,6 +72,8 @@ static void forget_window(Window *window) {
     }
 
     drop_attachments(window);
+    forget_origin_buffers(window);
+    free(window->holds);
     drop_snapshot(window);
     free(window->start.ranks);
     free(window->post.ranks);
@@ -171,7 +173,14 @@ int watch_win_free(Call *call) {
         forget_window(window);
     }
     unlock();
-    return watch_window_free(call);
+
+    int error = watch_window_free(call);
+    if (error) {
+        lock();
+        note_failure(call, NULL);
+        unlock();
+    }
+    return error;
 }
 
 void check_windows_at_finalize(const CallSite *finalize_site) {

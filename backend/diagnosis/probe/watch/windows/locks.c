@@ -70,6 +70,7 @@ int watch_win_lock_all(Call *call) {
 
 /* Runs a call that completes the accesses to `rank`, or to ANY rank. */
 static int run_completing(Call *call, Window *window, int rank, bool reaches_target) {
+    release_origin_buffers(window, rank, call->site);
     int error = run_awaiting(call, window, UNLOCK_EVENT, rank);
     if (rank == ANY) {
         window->local_flushes++;

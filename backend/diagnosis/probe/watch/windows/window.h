@@ -6,30 +6,9 @@
  * locked when it is called. */
 #pragma once
 #include "../checks/violations.h"
+#include "../requests.h"
 #include "windows.h"
 #pragma GCC visibility push(hidden)
-
-#ifdef OPEN_MPI
-enum { LOCK_EXCLUSIVE = 1, LOCK_SHARED = 2 };
-
-enum {
-    MODE_NOCHECK = 1,
-    MODE_NOPRECEDE = 2,
-    MODE_NOPUT = 4,
-    MODE_NOSTORE = 8,
-    MODE_NOSUCCEED = 16
-};
-#else
-enum { LOCK_EXCLUSIVE = 234, LOCK_SHARED = 235 };
-
-enum {
-    MODE_NOCHECK = 1024,
-    MODE_NOSTORE = 2048,
-    MODE_NOPUT = 4096,
-    MODE_NOPRECEDE = 8192,
-    MODE_NOSUCCEED = 16384
-};
-#endif
 
 enum Flavor { OWN_MEMORY, ALLOCATED_MEMORY, SHARED_MEMORY, DYNAMIC_MEMORY };
 
@@ -69,6 +48,8 @@ typedef struct Attachment {
     struct Attachment *next;
 } Attachment;
 
+typedef struct Hold Hold;
+
 typedef struct Window {
     Handle handle;
     uint64_t id;
@@ -98,6 +79,9 @@ typedef struct Window {
     Number flushes, local_flushes;
     /* MPI may not have moved this much yet. */
     Number pending_bytes;
+    /* The accesses whose buffers are busy. */
+    Hold *holds;
+    int hold_count;
     /* After one mistake the state says little, so no other is reported. */
     bool is_confused;
 
@@ -128,6 +112,7 @@ void publish_member(Window *window, int rank);
     do {                                                                     \
         if (!(window)->is_confused) {                                        \
             (window)->is_confused = true;                                    \
+            forget_origin_buffers(window);                                   \
             report((Mistake){WINDOW_EPOCH, here, there, rule}, __VA_ARGS__); \
         }                                                                    \
     } while (0)
@@ -145,6 +130,8 @@ void check_all_closed(Window *window, const CallSite *site);
 /* Runs a call that may have to wait for something that `rank`, or ANY of the epoch's ranks, does.
  */
 int run_awaiting(Call *call, Window *window, enum WindowEvent event, int rank);
+/* Call this when MPI has returned an error to the program. `window` may be NULL. */
+void note_failure(const Call *call, Window *window);
 /* Leaves a call that opens or closes an epoch. `window` may be NULL. */
 int leave_window(Call *call, Window *window, int error);
 
@@ -188,6 +175,17 @@ void log_access(const Window *window, int rank, Access *access, const void *data
 void log_opening(const Window *window, const CallSite *site, Opening opening);
 /* Gives a phase to the logged accesses under shared locks that are still under way. */
 void log_crossing(Number phase);
+
+/* origin_buffers.c */
+/* `request` may be NULL. `identity` is as for `release_repeated_buffers`. */
+void hold_origin_buffers(const Call *call, Window *window, int rank, Request *request,
+                         uint64_t identity);
+/* Lets an access take the buffers of the one before it, if both have the same identity other than
+ * 0. */
+void release_repeated_buffers(Window *window, uint64_t identity);
+/* Call this before a call that completes the accesses to `rank`, or to ANY rank. */
+void release_origin_buffers(Window *window, int rank, const CallSite *completer);
+void forget_origin_buffers(Window *window);
 
 static inline bool is_member(const Window *window, int rank) {
     return rank >= 0 && rank < window->group.size;
