@@ -341,6 +341,8 @@ typedef struct {
     Number unit;
     Number lock_all_site;
     Number has_failed;
+    Number fences;
+    Number no_precede_bits;
 } WindowPart;
 
 enum Lock { UNLOCKED, SHARED_LOCK, EXCLUSIVE_LOCK };

@@ -120,7 +120,7 @@ static bool do_types_differ(const Amount *local, const Amount *target) {
 
 static COLD void report_difference(const Call *call, const char *role, const Amount *local,
                                    const Amount *target, const char *advice) {
-    report((Mistake){WINDOW_ACCESS, call->site, NULL, advice},
+    report((Mistake){.rule = WINDOW_ACCESS, .site = call->site, .advice = advice},
            "called %s{here} with %ld of %s %s, but %ld of %s at the target.", name_of(call->site),
            (long)local->count, type_name(local->type).text, role, (long)target->count,
            type_name(target->type).text);

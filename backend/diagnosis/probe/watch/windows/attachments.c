@@ -10,8 +10,11 @@ enum { HANDLE, BASE, SIZE };
 static Window *enter_dynamic(Call *call) {
     Window *window = enter_window(call, call->args[HANDLE]);
     if (window && window->flavor != DYNAMIC_MEMORY) {
-        report((Mistake){WINDOW_ACCESS, call->site, window->site,
-                         "Only a window from MPI_Win_create_dynamic can have memory attached."},
+        report((Mistake){.rule = WINDOW_ACCESS,
+                         .site = call->site,
+                         .other_site = window->site,
+                         .advice =
+                             "Only a window from MPI_Win_create_dynamic can have memory attached."},
                "called %s{here} on a window that %s made{there}.", name_of(call->site),
                name_of(window->site));
         return NULL;
@@ -25,8 +28,10 @@ static void check_overlap(const Window *window, const Call *call) {
     for (const Attachment *known = window->attachments; known && address < end;
          known = known->next) {
         if (known->bytes && address < known->address + known->bytes && known->address < end) {
-            report((Mistake){WINDOW_ACCESS, call->site, known->site,
-                             "The parts of a dynamic window must not overlap."},
+            report((Mistake){.rule = WINDOW_ACCESS,
+                             .site = call->site,
+                             .other_site = known->site,
+                             .advice = "The parts of a dynamic window must not overlap."},
                    "attached memory to a window{here} that overlaps what it had attached{there}.");
             return;
         }
@@ -85,9 +90,11 @@ static void remove_attachment(Window *window, const Call *call) {
         window->attachment_count -= are_all_kept;
         free(attachment);
     } else if (are_all_kept) {
-        report((Mistake){WINDOW_ACCESS, call->site, NULL,
-                         "MPI_Win_detach needs the very address that MPI_Win_attach got."},
-               "called MPI_Win_detach{here} for memory that was not attached to that window.");
+        report(
+            (Mistake){.rule = WINDOW_ACCESS,
+                      .site = call->site,
+                      .advice = "MPI_Win_detach needs the very address that MPI_Win_attach got."},
+            "called MPI_Win_detach{here} for memory that was not attached to that window.");
     }
 }
 

@@ -121,7 +121,13 @@ static void before_fence(Window *window, const Call *call, int assertions) {
 
     release_origin_buffers(window, ANY, site);
     log_changes(window, site, contacts(), assertions);
+    if (window->published && window->fences < 64 && (assertions & MODE_NOPRECEDE)) {
+        window->published->no_precede_bits |= (uint64_t)1 << window->fences;
+    }
     window->fences++;
+    if (window->published) {
+        window->published->fences = window->fences;
+    }
     log_opening(window, site,
                 (Opening){.epoch_kind = FENCE_EPOCH,
                           .epoch = window->fences,

@@ -112,17 +112,25 @@ void check_window_memory(Window *window, const Call *call) {
         const char *advice = "Free a window's memory only after MPI_Win_free.";
         if (window->freed_at) {
             report(
-                (Mistake){WINDOW_ACCESS, window->site, window->freed_at, advice},
+                (Mistake){.rule = WINDOW_ACCESS,
+                          .site = window->site,
+                          .other_site = window->freed_at,
+                          .advice = advice},
                 "made a window{here}, and freed its memory{there} while the window still existed.");
         } else {
-            report((Mistake){WINDOW_ACCESS, window->site, call->site, advice},
+            report((Mistake){.rule = WINDOW_ACCESS,
+                             .site = window->site,
+                             .other_site = call->site,
+                             .advice = advice},
                    "made a window{here}, and had freed its memory when it called %s{there}.",
                    name_of(call->site));
         }
     } else if (has_returned) {
-        report((Mistake){WINDOW_ACCESS, window->site, call->site,
-                         "A window's memory must last until MPI_Win_free. Get it from "
-                         "MPI_Win_allocate or malloc."},
+        report((Mistake){.rule = WINDOW_ACCESS,
+                         .site = window->site,
+                         .other_site = call->site,
+                         .advice = "A window's memory must last until MPI_Win_free. Get it from "
+                                   "MPI_Win_allocate or malloc."},
                "made a window{here} from a local variable, which no longer existed when it called "
                "%s{there}.",
                name_of(call->site));

@@ -107,14 +107,18 @@ Window *enter_window(Call *call, Word handle);
 void publish_member(Window *window, int rank);
 
 /* epochs.c */
-/* Reports the first mistake in a window's epochs, and evaluates to nothing for later ones. */
-#define REPORT_EPOCH(window, here, there, rule, ...)                         \
-    do {                                                                     \
-        if (!(window)->is_confused) {                                        \
-            (window)->is_confused = true;                                    \
-            forget_origin_buffers(window);                                   \
-            report((Mistake){WINDOW_EPOCH, here, there, rule}, __VA_ARGS__); \
-        }                                                                    \
+/* Reports the first mistake in a window's epochs, and does nothing for later ones. `words` is its
+ * advice, and the rest is its message. */
+#define REPORT_EPOCH(window, here, there, words, ...)                                          \
+    do {                                                                                       \
+        if (!(window)->is_confused) {                                                          \
+            (window)->is_confused = true;                                                      \
+            forget_origin_buffers(window);                                                     \
+            report(                                                                            \
+                (Mistake){                                                                     \
+                    .rule = WINDOW_EPOCH, .site = here, .other_site = there, .advice = words}, \
+                __VA_ARGS__);                                                                  \
+        }                                                                                      \
     } while (0)
 
 /* Returns the site of a call that has opened a lock's epoch, if one is open. */

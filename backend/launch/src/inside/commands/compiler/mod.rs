@@ -24,8 +24,9 @@ const EXACT_LINES: &str = "-g -fno-crossjumping -fno-tree-tail-merge -fno-optimi
                            -fno-ipa-icf";
 
 /// The flags of strict mode. The check of objects' sizes is off, because it would come first and
-/// AddressSanitizer says more of an overrun.
-const SANITIZERS: &str = "-fsanitize=address,undefined -fno-sanitize=object-size \
+/// AddressSanitizer says more of an overrun. That of alignment is off, because MPI may hand out
+/// memory that is aligned less than malloc's, as `MPI_Win_allocate` does.
+const SANITIZERS: &str = "-fsanitize=address,undefined -fno-sanitize=object-size,alignment \
                           -fno-sanitize-recover=all -fno-omit-frame-pointer";
 
 /// One compiler wrapper of one MPI, as the worker has found it.
@@ -72,6 +73,16 @@ fn defaults(language: CompiledLanguage) -> &'static str {
         CompiledLanguage::Fortran => {
             "-ffree-line-length-none -fallow-argument-mismatch -fallow-invalid-boz"
         }
+    }
+}
+
+/// Returns the flag that keeps a nameless temporary out of a variable's place on the stack. A buffer
+/// at that place could otherwise be either, and so could not be checked.
+fn separate_temporaries(language: CompiledLanguage) -> &'static str {
+    match language {
+        CompiledLanguage::C => "",
+        CompiledLanguage::Cxx => "-fstack-reuse=named_vars",
+        CompiledLanguage::Fortran => "-fstack-reuse=none",
     }
 }
 
@@ -197,6 +208,7 @@ impl Wrapper {
         }
         if uses_gnu {
             groups.push(EXACT_LINES);
+            groups.push(separate_temporaries(self.language));
         }
 
         groups
