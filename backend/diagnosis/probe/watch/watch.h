@@ -59,6 +59,10 @@ typedef struct {
 typedef struct {
     Number generation;
     Word args[13];
+    /* The number of peers that the call could choose from. */
+    int peers;
+    /* The number of calls that did not repeat the one before. */
+    Number changes;
 } CheckedCall;
 
 /* A call site, as the probe itself knows it. */
@@ -306,7 +310,8 @@ Handler watch_buffer_attach, watch_buffer_detach;
 /* messages.c */
 Number next_sequence(void);
 Real exchange_synchronously;
-Handler watch_send, watch_receive, watch_exchange, watch_probe, watch_polling_probe;
+Handler watch_send, watch_receive, watch_exchange, watch_nonblocking_exchange, watch_probe,
+    watch_polling_probe;
 
 /* requests.c and completions.c */
 /* This says which of its requests a call waits for or tests, as in MPI_Wait, MPI_Waitall,

@@ -68,8 +68,6 @@ static COLD int ask_for_largest_tag(const Context *context) {
 }
 
 void check_tag(Inspection *inspection, int position) {
-    enum { LARGEST_PORTABLE_TAG = 32767 };
-
     static int largest;
     const Parameter *parameter = parameter_at(inspection, position);
     int tag = inspection->args[position];

@@ -232,6 +232,7 @@ void inspect(Inspection *inspection, const Call *call) {
     inspection->args = call->args;
     inspection->verdict = SOUND;
     inspection->is_ignored_error = false;
+    inspection->usage.context = NULL;
     if (signature->count == 0) {
         return;
     }

@@ -4,6 +4,9 @@
 #include "usage.h"
 #pragma GCC visibility push(hidden)
 
+/* Every MPI allows the tags up to this one. */
+enum { LARGEST_PORTABLE_TAG = 32767 };
+
 enum Verdict {
     SOUND,
     /* The argument may be valid after all, or so many programs count on MPI letting it pass that it

@@ -35,10 +35,10 @@ enum { OUT = 1 << OUTGOING, IN = 1 << INCOMING, COMPARE = 1 << COMPARED, TARGET 
 #define COMM HANDLE(COMMUNICATOR, "comm")
 #define WIN HANDLE(WINDOW, "win")
 #define FH HANDLE(FILE, "fh")
-#define INFO HANDLE(INFO, "info")
+#define HINTS HANDLE(INFO, "info")
 
 #define POINTER(name) {name, ROLE_POINTER}
-#define REQUEST POINTER("request")
+#define NEW_REQUEST POINTER("request")
 #define PERSISTENT_REQUEST NEW(REQUEST, "request")
 #define STATUS {"status", ROLE_STATUS}
 #define ANY_ARRAY(name) {name, ROLE_ANY_ARRAY}

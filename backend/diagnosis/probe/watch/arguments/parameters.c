@@ -137,12 +137,12 @@ COLD const Signature *signature_of(const Function *function) {
         add_parameter(signature, row->parameters[i]);
     }
     if (function->arity - signature->count == 2) {
-        add_parameter(signature, (Parameter)INFO);
+        add_parameter(signature, (Parameter)HINTS);
     }
     if (function->arity - signature->count == 1) {
         bool is_persistent = persistent_ending(function->name) != NULL;
         add_parameter(signature,
-                      is_persistent ? (Parameter)PERSISTENT_REQUEST : (Parameter)REQUEST);
+                      is_persistent ? (Parameter)PERSISTENT_REQUEST : (Parameter)NEW_REQUEST);
     }
     return signature;
 }

@@ -106,7 +106,8 @@ void check_direction(Inspection *inspection) {
     int direction = inspection->args[1];
     int dimensions = dimensions_of_grid(inspection);
     if (dimensions != ABSENT && (direction < 0 || direction >= dimensions)) {
-        flag_argument(inspection, INVALID, "The directions count from 0, in Fortran too.",
+        flag_argument(inspection, dimensions > 0 ? INVALID : DOUBTFUL,
+                      "The directions count from 0, in Fortran too.",
                       "direction = %d, but it must be 0 or more, and less than the grid's number "
                       "of dimensions, %d.",
                       direction, dimensions);

@@ -83,17 +83,68 @@ static COLD int run_suspect(Call *call, const Inspection *inspection) {
     return error;
 }
 
-__attribute__((noinline)) int check_call(Call *call, CheckedCall *checked) {
+static __attribute__((noinline)) int check_fully(Call *call, CheckedCall *checked) {
     Number generation = check_generation;
     Inspection inspection;
     lock();
     inspect(&inspection, call);
     if (inspection.verdict != INVALID) {
         check_buffers(call);
-    }
-    if (inspection.verdict == SOUND) {
         remember_arguments(call, checked, generation);
+        checked->peers = inspection.usage.context ? inspection.usage.context->peers.size : 0;
     }
     unlock();
     return inspection.verdict == SOUND ? run_handler(call) : run_suspect(call, &inspection);
+}
+
+/* Returns whether an argument is valid by its value alone. */
+static bool is_plainly_valid(enum Role role, Word argument, int peers) {
+    switch (role) {
+    case ROLE_BUFFER:
+    case ROLE_POINTER:
+    case ROLE_STATUS:
+    case ROLE_ARRAY:
+    case ROLE_STATUSES:
+        return may_be_address(argument);
+    case ROLE_COUNT:
+    case ROLE_LENGTH:
+        return (int)argument >= 0;
+    case ROLE_PEER:
+    case ROLE_ROOT:
+        return (int)argument >= 0 && (int)argument < peers;
+    case ROLE_TAG:
+        return (int)argument >= 0 && (int)argument <= LARGEST_PORTABLE_TAG;
+    default:
+        return role == ROLE_ANY;
+    }
+}
+
+static bool has_only_plain_changes(const Call *call, const CheckedCall *checked) {
+    const Signature *signature = call->symbol->signature;
+    if (checked->generation != check_generation || signature->check) {
+        return false;
+    }
+    for (int i = 0; i < signature->count; i++) {
+        if (call->args[i] != checked->args[i] &&
+            !is_plainly_valid(signature->parameters[i].role, call->args[i], checked->peers)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* A full check takes as long as a short message. So once a site has had many, most of its calls get
+ * only a glance. Those that are as quick as MPI_Pack get none. */
+__attribute__((noinline)) int check_call(Call *call, CheckedCall *checked) {
+    /* The second is a prime, so as not to keep in step with a loop. */
+    enum { FULL_CHECKS = 4096, CALLS_PER_FULL_CHECK = 61 };
+
+    checked->changes++;
+    bool is_due = is_strict || checked->changes <= FULL_CHECKS ||
+                  checked->changes % CALLS_PER_FULL_CHECK == 0 ||
+                  call->symbol->signature->changes_handles;
+    if (!is_due && (has_trait(call, GUARDED) || has_only_plain_changes(call, checked))) {
+        return call->symbol->function->handler(call);
+    }
+    return check_fully(call, checked);
 }

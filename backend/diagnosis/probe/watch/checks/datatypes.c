@@ -84,10 +84,12 @@ bool find_shape(Handle type, Shape *shape) {
 }
 
 COLD TypeName type_name(Handle type) {
+    if (type == mpi.no_type) {
+        return (TypeName){"MPI_DATATYPE_NULL"};
+    }
     Shape shape;
     if (!find_shape(type, &shape)) {
-        return type == mpi.no_type ? (TypeName){"MPI_DATATYPE_NULL"}
-                                   : (TypeName){"an invalid datatype"};
+        return (TypeName){"an invalid datatype"};
     }
 
     char given[MAX_OBJECT_NAME] = "";
