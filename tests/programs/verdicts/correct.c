@@ -451,5 +451,6 @@ PROGRAM(leaders_of_every_division, 4) {
             sides == 5 ? send_late(0, 0, across) : (void)MPI_Send(&one, 1, MPI_INT, 0, 0, across);
         else if (got == 0)
             MPI_Recv(in, 1, MPI_INT, 0, 0, across, IGNORE);
+        MPI_Comm_free(&across), MPI_Comm_free(&part);
     }
 }

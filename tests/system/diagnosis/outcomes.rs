@@ -48,8 +48,7 @@ const RANK_FAILURES: [RankFailure; 6] = [
         args: &["misuse"],
         cause: "mpi_abort",
         exit_code: 6,
-        message: "Rank 1 on NODE was stopped by an error in MPI_Send at fail.c:28. Its output \
-             names the error.",
+        message: "Rank 1 sent to rank 2 at fail.c:28, but the ranks are 0 to 1.",
     },
 ];
 

@@ -81,8 +81,10 @@ impl Program {
             .collect();
         let expected_cause = match found["kind"].as_str().unwrap() {
             "deadlock" => "deadlock",
-            "truncation" | "mpi_error" => "mpi_abort",
+            "truncation" | "mpi_error" | "mpi_abort" => "mpi_abort",
             "crash" | "failed_check" => "signal",
+            // A block that is too long makes MPI end the job.
+            "collective_mismatch" if kinds.iter().any(|kind| kind == "mpi_error") => "mpi_abort",
             _ => "completed",
         };
         cause == expected_cause
