@@ -43,6 +43,7 @@ pub(crate) fn finding(
         ranks: places,
         parts,
         advice,
+        variables: Vec::new(),
     }
 }
 

@@ -10,6 +10,7 @@
 
 mod activity;
 mod boilerplate;
+mod contexts;
 mod deadlock;
 mod findings;
 mod messages;
@@ -21,6 +22,7 @@ mod races;
 mod record;
 mod source_marks;
 mod stall;
+mod variables;
 mod world;
 
 pub use boilerplate::is_boilerplate;
@@ -28,18 +30,21 @@ pub use deadlock::monitor::{DeadlockMonitor, STILL_MS, Step};
 pub use outcome::build::{build_failure, build_note, find_build_error};
 pub use outcome::explain::{Explanation, explain};
 pub use outcome::run::{blame_scripts_build, run_outcome, serial_note};
-pub use performance::resource_advice::resource_advice;
+pub use performance::advice::RunConditions;
+pub use performance::comparison::compare;
+pub use performance::resource_advice::{SeenLaunch, resource_advice};
 pub use performance::scaling::{Run, scaling};
 pub use performance::trace::trace;
 pub use probe::marks::{ProbeMarks, PythonFrame};
 pub use probe::stack::{StackCall, read_addr2line, user_stack};
 pub use probe::{
-    PROBE_VARIABLE, PROBES, RECORD_VARIABLE, STRICT_VARIABLE, WORLD_SIZE_VARIABLE, WRAPPER_VARIABLE,
+    PROBE_VARIABLE, PROBES, RECORD_VARIABLE, STRICT_VARIABLE, WATCHER_VARIABLE,
+    WORLD_SIZE_VARIABLE, WRAPPER_VARIABLE,
 };
 pub use races::{SENDER_ORDER_VARIABLE, Source, Trial, TrialOutput, changed_result, is_alike};
 pub use record::{
-    CallSiteTable, Detail, ProcessFacts, RECORD_BYTES, RawSite, RecordHeader, read_record,
-    trim_rank, trim_to_fit,
+    CallSiteTable, Detail, ProcessFacts, RECORD_BYTES, RawSite, RecordHeader, SampledCode,
+    read_record, trim_rank, trim_to_fit,
 };
 pub use source_marks::marks;
 pub use stall::LONG_STALL;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{NodeName, words};
+use crate::{NodeName, VariableTable, words};
 
 /// The kind of a finding. Later releases may add kinds.
 #[derive(
@@ -149,6 +149,9 @@ pub struct Finding {
     /// The likely cause, or the rule that was broken. The message ends with it.
     #[serde(default)]
     pub advice: Option<String>,
+    /// The variables of the user's own functions at a failure or a deadlock, the innermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variables: Vec<VariableTable>,
 }
 
 /// A group of ranks that did the same at the same line.

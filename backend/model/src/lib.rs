@@ -6,6 +6,7 @@
 mod action;
 mod advice;
 mod cluster_commands;
+mod comparison;
 mod compilers;
 
 mod file;
@@ -16,6 +17,7 @@ mod job;
 mod left_out;
 mod listing;
 mod mail;
+mod memory;
 mod mpi;
 mod node;
 
@@ -28,6 +30,8 @@ mod samples;
 mod scaling;
 mod setup;
 mod signal;
+pub mod signatures;
+mod sized_argument;
 mod slurm;
 pub mod slurm_syntax;
 pub mod spec;
@@ -37,12 +41,15 @@ mod task_report;
 pub mod terminal;
 mod time;
 mod user;
+mod variables;
 mod watch;
+pub mod windows;
 pub mod words;
 
 pub use action::Action;
 pub use advice::{Advice, Efficiency, SlowCause, Unjudged};
 pub use cluster_commands::{CLUSTER_COMMANDS, SLURM_COMMANDS, TORQUE_COMMANDS};
+pub use comparison::{ComparedCost, ComparedJob, ComparedRow, Comparison};
 pub use compilers::{CompiledLanguage, HDF5_WRAPPERS};
 pub use file::{
     Content, Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile, LOST_ATTEMPT_PREFIX,
@@ -67,6 +74,7 @@ pub use job::{Job, JobId, JobState};
 pub use left_out::{LEFT_OUT_NAMES, is_left_out};
 pub use listing::JobOrder;
 pub use mail::{Email, MailEvent};
+pub use memory::{BufferUse, DatatypeBlock, MemoryCopy, Registers};
 pub use mpi::{Mpi, MpiRequest, linked_family};
 pub use node::{FolderSharing, Health, Machine, NodeName, NodeState, TaskUse, Toolchain, Tunnel};
 pub use output::{Chunk, LOG_GROWTH, LogEntry, Stream};
@@ -79,6 +87,7 @@ pub use samples::{Computing, HotSpot, RankSamples, SiteSamples, StartupTime, Thr
 pub use scaling::{ProfileTotals, Scaling, ScalingPoint, ScalingRun, ScalingSpec, Spread};
 pub use setup::{Group, Name, Queue, QueueEngine, Reservation, Setup, parse_names};
 pub use signal::{EarlySignal, Signal, SignalTarget};
+pub use sized_argument::argument_at_size;
 pub use slurm::{AllocatedNode, Allocation, AllocationId, AllocationRequest, AllocationSlot};
 pub use spec::{JobSpec, parse_memory_mb};
 pub use task::{
@@ -90,10 +99,11 @@ pub use task_report::{
 };
 pub use time::{Timestamp, parse_duration, parse_last_day, parse_time};
 pub use user::{Account, AccountSource, Role, User, UserId, UserName};
+pub use variables::{FrameVariables, VariableColumn, VariableRow, VariableTable, VariableValue};
 pub use watch::{
     CallSite, CollectiveLog, CollectiveStep, CommunicatorId, LaunchRecords, MessageCount,
     MessageEvent, Operation, OperationKind, PeerTotals, RankRecords, RankSnapshot, RankState,
-    SiteCost, SiteSpan, Violation, WaitMode, WatchReport,
+    SiteCost, SiteSpan, SpecialPeer, ThreadCall, Violation, WaitMode, WatchReport,
 };
 
 /// Input that breaks a rule. The text is a sentence for the person who gave it.

@@ -5,6 +5,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::signatures::{Balances, Datatype, DatatypeRow, OwnReduction, PairBlock};
+use crate::windows::OneSided;
 use crate::{FindingKind, Frame, RankSamples, StartupTime};
 
 /// A report on the launches that are running on one node.
@@ -89,9 +91,12 @@ pub struct RankSnapshot {
     /// first few that it awaits are listed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub operations: Vec<Operation>,
+    /// The call of each thread that is inside MPI. This is empty if `site` and `needs` say it all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub thread_calls: Vec<ThreadCall>,
     /// Several threads may have called MPI, so the rank's calls have no single order.
     pub may_have_threads: bool,
-    /// Another thread that may call MPI exists now.
+    /// A thread that is outside MPI now may yet call it, without help from those that are inside.
     pub has_threads: bool,
     /// The call since which the probe has not been able to follow the rank. It then has no
     /// `records`.
@@ -120,6 +125,18 @@ pub struct RankSnapshot {
     pub startup: Option<StartupTime>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub violations: Vec<Violation>,
+    /// The rank's variables, if they were read while it waited or when a rank failed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub frames: Vec<crate::FrameVariables>,
+    /// Those variables were read at the rank's own failure.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_failed: bool,
+    /// An argument that is a mistake only if the rank has failed because of it. MPI has returned its
+    /// error to the program, or the probe is not sure of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub excused: Option<Violation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub one_sided: Option<OneSided>,
 }
 
 /// The breaches of one of MPI's rules at one site, which could be seen from this rank alone.
@@ -134,6 +151,13 @@ pub struct Violation {
     /// places of the two sites.
     pub message: String,
     pub advice: String,
+}
+
+/// The call that one of a rank's threads is in. The fields mean the same as those of the rank.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ThreadCall {
+    pub site: u32,
+    pub needs: Option<WaitMode>,
 }
 
 /// Whether a call returns once all of its operations have completed, or once one has.
@@ -153,6 +177,8 @@ pub enum OperationKind {
     Receive,
     Probe,
     Collective,
+    /// A one-sided call, which may wait for what the rank's `one_sided` says.
+    Window,
     /// The probe does not follow this kind of request.
     #[default]
     #[serde(other)]
@@ -163,6 +189,9 @@ pub enum OperationKind {
 pub struct Operation {
     pub kind: OperationKind,
     pub is_awaited: bool,
+    /// The index in the rank's `thread_calls` of the call that awaits the operation, or else 0.
+    #[serde(default)]
+    pub thread: u32,
     /// The operation cannot complete before its peers take part, whatever MPI buffers.
     pub is_synchronous: bool,
     pub is_cancelled: bool,
@@ -172,10 +201,12 @@ pub struct Operation {
     pub peer: Option<u32>,
     pub tag: Option<u32>,
     /// This says which message with this envelope it is, or which collective of its communicator.
-    /// It counts from 1.
+    /// It counts from 1. The collective with the ordinal 0 is the call that makes the communicator.
     pub ordinal: u64,
     /// The size of a message. For a receive, it is the size of the buffer.
     pub bytes: Option<u64>,
+    #[serde(default)]
+    pub datatype: DatatypeRow,
 }
 
 /// The full records of a rank, which a verdict needs.
@@ -184,6 +215,26 @@ pub struct RankRecords {
     /// This is `None` if there were too many kinds of message. The rank's `links` still hold.
     pub tallies: Option<Vec<MessageCount>>,
     pub collectives: Vec<CollectiveLog>,
+    /// These are from the first calls at each site, and from the last calls.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pairs: Vec<PairBlock>,
+    #[serde(default)]
+    pub datatypes: Vec<Datatype>,
+    /// The first few persistent requests that are not started now.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inactive_requests: Vec<Operation>,
+    /// The first few sites that have named something other than a rank as their peer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub special_peers: Vec<(u32, SpecialPeer)>,
+}
+
+/// What a call has named in the place of a rank.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SpecialPeer {
+    NullDestination,
+    NullSource,
+    AnySource,
 }
 
 /// The messages of one site with the same envelope and type. A send counts when it begins, a receive when it ends.
@@ -201,19 +252,35 @@ pub struct MessageCount {
     pub first: u64,
     pub last: u64,
     pub last_bytes: u64,
+    #[serde(default)]
+    pub last_datatype: DatatypeRow,
+    /// By the node's monotonic clock, the first of these sends began before this time, or the first
+    /// of these receives was posted after it. It is 0 if it is not known.
+    #[serde(default)]
+    pub first_posted_ns: u64,
     /// Those ordinals may be wrong.
     pub is_disordered: bool,
 }
 
-/// The collectives that a rank has begun on one communicator.
+/// The collectives that a rank has begun on one communicator. A window, a file and the request of a
+/// persistent collective each count as one too.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct CollectiveLog {
     pub communicator: CommunicatorId,
+    /// The site of the call that made the communicator. A predefined one has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<u32>,
     pub count: u64,
     /// A hash of the names, roots and operations of all these collectives.
     pub digest: u64,
     /// Some of the collectives, in order.
     pub steps: Vec<CollectiveStep>,
+    /// Before this ordinal, a collective that is not among the steps is like the last step from its
+    /// site. That holds throughout if there is no such ordinal.
+    #[serde(default)]
+    pub first_lost_change: Option<u64>,
+    #[serde(default)]
+    pub balances: Balances,
 }
 
 #[serde_with::skip_serializing_none]
@@ -225,11 +292,15 @@ pub struct CollectiveStep {
     /// The root, as a rank of the communicator.
     pub root: Option<i64>,
     pub reduction: Option<String>,
+    pub own_reduction: Option<OwnReduction>,
     /// The types of what the rank sends and receives, where those must be the same on every rank.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub datatypes: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sizes: Vec<u64>,
+    /// The datatype in which the rank gave each of those sizes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub size_datatypes: Vec<DatatypeRow>,
 }
 
 /// A rank's totals with one peer. Each `print` is a fingerprint: the wrapping sum of a hash of each

@@ -62,6 +62,7 @@ pub(crate) fn describe_places(finding: &Finding) -> Vec<String> {
         add_source_line(&mut lines, frame);
     }
     lines.extend(finding.other_ranks_sentence());
+    lines.extend(super::variables::describe(&finding.variables));
     lines
 }
 

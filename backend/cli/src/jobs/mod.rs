@@ -1,5 +1,6 @@
 //! The commands about jobs.
 
+mod computing;
 mod control;
 mod fetch;
 pub(crate) mod findings;
@@ -11,10 +12,12 @@ pub(crate) mod listing;
 mod profile;
 mod scaling;
 mod sharing;
+mod speed;
 mod status;
 pub(crate) mod submit;
 mod templates;
 pub(crate) mod upload;
+mod variables;
 
 use std::process::ExitCode;
 

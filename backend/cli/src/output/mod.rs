@@ -13,7 +13,7 @@ use serde::Serialize;
 use skep_protocol::rest::List;
 
 pub(crate) use clock::Clock;
-pub(crate) use table::{Facts, Table};
+pub(crate) use table::{Facts, Table, aligned};
 
 /// Prints the text and a newline. Unlike `println!`, it does not panic at a closed pipe.
 pub(crate) fn print(text: impl Display) -> io::Result<()> {

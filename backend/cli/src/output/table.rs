@@ -27,16 +27,25 @@ impl<const N: usize> Table<N> {
 
 impl<const N: usize> Display for Table<N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut table = comfy_table::Table::new();
-        table.load_style(presets::NOTHING);
-        for row in &self.rows {
-            table.add_row(row.iter().map(|cell| without_control_characters(cell)));
-        }
-        for column in table.column_iter_mut() {
-            column.set_padding((0, 2));
-        }
-        f.write_str(&table.trim_fmt())
+        f.write_str(&aligned(&self.rows))
     }
+}
+
+/// Returns rows of any length as a table with no borders.
+pub(crate) fn aligned(rows: &[impl AsRef<[String]>]) -> String {
+    let mut table = comfy_table::Table::new();
+    table.load_style(presets::NOTHING);
+    for row in rows {
+        table.add_row(
+            row.as_ref()
+                .iter()
+                .map(|cell| without_control_characters(cell)),
+        );
+    }
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.trim_fmt()
 }
 
 /// Names and messages are other people's text, so they must not be able to steer this terminal.

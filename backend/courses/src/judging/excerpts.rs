@@ -1,5 +1,7 @@
 //! Cuts what a run read and printed down to what a report can keep.
 
+use skep_model::Finding;
+
 use super::{Observed, Output, RunInput};
 use crate::Failure;
 
@@ -33,7 +35,7 @@ pub fn failure(run: &RunInput, observed: &Observed, message: String) -> Failure 
             .findings
             .iter()
             .take(MAX_FINDINGS)
-            .cloned()
+            .map(without_variables)
             .collect(),
         marks: observed.marks.iter().take(MAX_MARKS).cloned().collect(),
         output: start_of(&output, MAX_EXCERPT_BYTES),
@@ -41,6 +43,14 @@ pub fn failure(run: &RunInput, observed: &Observed, message: String) -> Failure 
             &observed.errors,
             observed.errors.len().saturating_sub(MAX_EXCERPT_BYTES),
         ),
+    }
+}
+
+/// Variables may hold whatever the run has read, such as a file that its author may not see.
+fn without_variables(finding: &Finding) -> Finding {
+    Finding {
+        variables: Vec::new(),
+        ..finding.clone()
     }
 }
 

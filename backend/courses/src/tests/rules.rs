@@ -281,6 +281,7 @@ fn a_finding_fails_only_a_check_that_asks_for_none() {
     let mut observed = succeeded(&[]);
     observed.profile = Some(profile(1, &[], &[]));
     observed.findings.push(Finding {
+        variables: Vec::new(),
         kind: FindingKind::UnreceivedMessage,
         message: "Nobody received it.".into(),
         ranks: Vec::new(),

@@ -2,10 +2,12 @@
 //! `causes` guesses the mistake behind that.
 
 mod causes;
+mod collective_causes;
 pub(crate) mod monitor;
 mod rule;
 #[cfg(test)]
 mod tests;
+mod windows;
 
 use std::collections::BTreeSet;
 
@@ -14,6 +16,7 @@ use skep_model::{Finding, FindingKind, OperationKind};
 use crate::activity::{Activity, Blocker, awaited_peers, observe_groups};
 use crate::findings::summary_finding;
 use crate::messages::MessageIndex;
+use crate::variables::LaunchVariables;
 use crate::world::{Rank, World};
 use rule::StuckRanks;
 
@@ -37,13 +40,19 @@ fn find_deadlock(world: &World, is_unchanged: impl Fn(Rank) -> bool) -> Option<F
         .collect();
     let mut activities: Vec<Activity> = stuck
         .iter()
-        .map(|(rank, blockers)| Activity::blocked_by(world.ranks[rank], blockers))
+        .flat_map(|(rank, blockers)| Activity::blocked_by(world.ranks[rank], blockers))
         .collect();
-    activities.extend(finished.iter().map(|rank| Activity::of(world.ranks[rank])));
+    activities.extend(
+        finished
+            .iter()
+            .flat_map(|rank| Activity::of(world.ranks[rank])),
+    );
 
     let observations = observe_groups(activities, world.size);
     let cause = causes::likeliest_cause(world, &messages, &stuck);
-    let mut finding = summary_finding(FindingKind::Deadlock, "Deadlock.", observations, cause);
+    let advice = cause.as_ref().map(|cause| cause.advice.clone());
+    let mut finding = summary_finding(FindingKind::Deadlock, "Deadlock.", observations, advice);
+    finding.parts.extend(cause.and_then(|cause| cause.line));
     for place in &mut finding.ranks {
         if let Some(blockers) = stuck.get(&place.rank) {
             place.waits_for = awaited_peers(blockers)
@@ -52,6 +61,7 @@ fn find_deadlock(world: &World, is_unchanged: impl Fn(Rank) -> bool) -> Option<F
                 .collect();
         }
     }
+    finding.variables = LaunchVariables::of(world).at_deadlock(&finding);
     Some(finding)
 }
 
@@ -59,7 +69,7 @@ fn find_deadlock(world: &World, is_unchanged: impl Fn(Rank) -> bool) -> Option<F
 fn remove_agreeing_peers(world: &World, stuck: &mut StuckRanks) {
     for (&number, blockers) in stuck {
         for Blocker { operation, peers } in blockers {
-            if operation.kind != OperationKind::Collective {
+            if operation.kind != OperationKind::Collective || operation.ordinal == 0 {
                 continue;
             }
             let arguments_of = |number: u32| {

@@ -4,17 +4,21 @@ use std::time::Duration;
 
 use skep_model::words::count;
 use skep_model::{
-    Cause, ChangedResult, Finding, FindingKind, LaunchRecords, NodeName, Outcome, Profile,
-    RankState,
+    Cause, ChangedResult, Finding, FindingKind, LaunchRecords, NodeName, OperationKind, Outcome,
+    Profile, RankState,
 };
 
 use crate::messages::MessageIndex;
 use crate::mistakes::{
-    LocalMistake, MAX_FINDINGS_PER_KIND, find_mistakes, local_mistakes, truncation,
+    LocalMistake, MAX_FINDINGS_PER_KIND, excused_mistakes, find_mistakes, first_disagreement,
+    local_mistakes, truncation, window_mistakes,
 };
+use crate::performance::advice::RunConditions;
 use crate::performance::profile::profile;
+use crate::performance::resource_advice::SeenLaunch;
 use crate::races::{Trial, Trials};
 use crate::stall::{LONG_STALL, stall_duration, stall_finding};
+use crate::variables::LaunchVariables;
 use crate::world::{World, worlds};
 
 /// A stall of at least this length is reported when a job runs out of time.
@@ -32,11 +36,17 @@ const MISTAKES_OPENING: &str = "Skep found";
 pub struct Explanation {
     /// The mistakes that show in one rank's own calls. One of them may be why a rank failed.
     local_mistakes: Vec<LocalMistake>,
+    /// These become findings only as a part of the failure that they have caused.
+    excused_mistakes: Vec<LocalMistake>,
     /// The mistakes that show when the records of several ranks are compared.
     mistakes: Vec<Finding>,
-    /// These are kept for ranks that ended inside a receive, in case that is why they ended.
+    /// These are kept for ranks that ended inside a receive or a collective, in case that is why
+    /// they ended.
     truncations: Vec<Truncation>,
     stall: Option<Stall>,
+    pub longest_launch: SeenLaunch,
+    /// The variables of each launch in which a rank has failed.
+    variables: Vec<LaunchVariables>,
     trials: Trials,
 }
 
@@ -54,6 +64,7 @@ struct Stall {
 /// have reported it.
 pub fn explain<'a>(
     nodes: impl IntoIterator<Item = (&'a NodeName, &'a [LaunchRecords])>,
+    conditions: &RunConditions,
 ) -> (Explanation, Vec<Profile>) {
     let mut explanation = Explanation::default();
     let mut profiles = Vec::new();
@@ -66,9 +77,18 @@ pub fn explain<'a>(
                 explanation.local_mistakes.push(mistake);
             }
         }
+        explanation.local_mistakes.extend(window_mistakes(&world));
+        explanation
+            .excused_mistakes
+            .extend(excused_mistakes(&world));
         explanation
             .mistakes
             .extend(find_mistakes(&world, &messages));
+
+        let variables = LaunchVariables::of(&world);
+        if variables.has_failure() {
+            explanation.variables.push(variables);
+        }
 
         // Only the last launch can explain how the run ended.
         explanation.truncations = find_truncations(&world, &messages);
@@ -77,10 +97,11 @@ pub fn explain<'a>(
         explanation.trials.last = Trial::of_launch(world.launch);
 
         if world.has_all_ranks() && explanation.trials.last.is_none() {
-            profiles.push(profile(&world));
+            profiles.push(profile(&world, conditions));
         }
     }
 
+    explanation.longest_launch = SeenLaunch::longest_of(&profiles);
     (explanation, profiles)
 }
 
@@ -89,15 +110,23 @@ fn find_truncations<'a>(world: &World<'a>, messages: &MessageIndex<'a>) -> Vec<T
         .ranks
         .values()
         .filter(|rank| rank.snapshot.doing == RankState::Waiting);
-    waiting
-        .take(MAX_EXAMINED_RANKS)
-        .filter_map(|&rank| {
-            Some(Truncation {
-                receiver: rank.number(),
-                finding: truncation(world, messages, rank)?,
-            })
-        })
-        .collect()
+    let mismatch = first_disagreement(world).map(|disagreement| disagreement.into_finding());
+
+    let mut truncations = Vec::new();
+    for &rank in waiting.take(MAX_EXAMINED_RANKS) {
+        let is_in_collective = rank
+            .awaited_operations()
+            .any(|operation| operation.kind == OperationKind::Collective);
+        let mut finding = truncation(world, messages, rank);
+        if finding.is_none() && is_in_collective {
+            finding.clone_from(&mismatch);
+        }
+        truncations.extend(finding.map(|finding| Truncation {
+            receiver: rank.number(),
+            finding,
+        }));
+    }
+    truncations
 }
 
 fn find_stall(world: &World) -> Option<Stall> {
@@ -137,13 +166,25 @@ impl Explanation {
         mut failure: Option<Finding>,
         changed_result: Option<&ChangedResult>,
     ) -> Vec<Finding> {
+        let variables = failure.as_ref().and_then(|failure| {
+            self.variables
+                .iter()
+                .rev()
+                .find_map(|launch| launch.at_failure(failure))
+        });
         if let Some(error) = &failure
             && let Some(truncation) = self.truncation_behind(error, outcome)
         {
             outcome.message.clone_from(&truncation.message);
             failure = Some(truncation.clone());
+            self.mistakes
+                .retain(|mistake| Some(mistake) != failure.as_ref());
         } else if let Some(failure) = &mut failure {
             self.explain_failure(failure, outcome);
+        }
+
+        if let Some(failure) = &mut failure {
+            failure.variables = variables.unwrap_or_default();
         }
 
         let local_mistakes = self
@@ -178,31 +219,41 @@ impl Explanation {
 
     /// Puts the mistake that made a rank fail, if one did, into the words of its failure.
     fn explain_failure(&mut self, failure: &mut Finding, outcome: &mut Outcome) {
-        let Some(index) = self
-            .local_mistakes
-            .iter()
-            .rposition(|mistake| mistake.explains(failure))
-        else {
+        let Some(mistake) = self.take_mistake_behind(failure) else {
             return;
         };
         let message = match failure.kind {
             // The mistake says all that MPI's error does, and more.
-            FindingKind::MpiError => self.local_mistakes[index].finding.message.clone(),
-            FindingKind::Crash | FindingKind::FailedCheck => format!(
-                "{} {}",
-                failure.message, self.local_mistakes[index].finding.message
-            ),
-            _ => return,
+            FindingKind::MpiError => mistake.message,
+            _ => format!("{} {}", failure.message, mistake.message),
         };
 
         if outcome.message == failure.message {
             outcome.message.clone_from(&message);
         }
         failure.message = message;
-        failure.advice = self.local_mistakes.remove(index).finding.advice;
+        failure.advice = mistake.advice;
     }
 
-    /// Returns the truncated message that made MPI end the run with `error`, if one did.
+    fn take_mistake_behind(&mut self, failure: &Finding) -> Option<Finding> {
+        let take_from = |mistakes: &mut Vec<LocalMistake>| {
+            let index = mistakes
+                .iter()
+                .rposition(|mistake| mistake.explains(failure))?;
+            Some(mistakes.remove(index).finding)
+        };
+        match failure.kind {
+            FindingKind::MpiError | FindingKind::Crash | FindingKind::FailedCheck => {
+                take_from(&mut self.local_mistakes)
+                    .or_else(|| take_from(&mut self.excused_mistakes))
+            }
+            // The program has given up after MPI returned an error, or Python has raised it.
+            FindingKind::Exit | FindingKind::MpiAbort => take_from(&mut self.excused_mistakes),
+            _ => None,
+        }
+    }
+
+    /// Returns the truncated message or block that made MPI end the run with `error`, if one did.
     fn truncation_behind(&self, error: &Finding, outcome: &Outcome) -> Option<&Finding> {
         let error_class = outcome.exit_code? & 0x7f;
         if error.kind != FindingKind::MpiError || !TRUNCATION_CODES.contains(&error_class) {

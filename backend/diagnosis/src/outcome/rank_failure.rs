@@ -5,6 +5,7 @@ use skep_model::{
     TaskResult,
 };
 
+use super::error_class;
 use super::failed_check::FailedCheck;
 use super::signal::describe_signal;
 
@@ -40,6 +41,7 @@ pub(super) fn rank_failure(
         ranks: places_of_same_failure(&failed, culprit.end),
         parts: Vec::new(),
         advice: None,
+        variables: Vec::new(),
     });
     Some((outcome, finding))
 }
@@ -91,11 +93,12 @@ impl FailedRank<'_> {
             RankFailure::Abort(code)
             | RankFailure::MpiError(code)
             | RankFailure::BeforeInit(code)
+            | RankFailure::CalledTwice(code)
             | RankFailure::AfterFinalize(code) => (Cause::MpiAbort, code),
             RankFailure::MissingLibrary(_) => (Cause::ExitCode, 127),
             RankFailure::WrongMpi => (Cause::MpiAbort, 1),
             RankFailure::WrongWorld(_) => (Cause::LaunchFailed, 1),
-            RankFailure::Unfinalized => (Cause::ExitCode, 1),
+            RankFailure::Unfinalized | RankFailure::OpenSession => (Cause::ExitCode, 1),
         };
         Outcome::new(cause, self.message()).with_code(code)
     }
@@ -135,11 +138,16 @@ impl FailedRank<'_> {
                 format!("{rank} called MPI_Abort with code {code}{location}.")
             }
             RankFailure::MpiError(_) => format!(
-                "{rank} was stopped by an error in {call}{location}. Its output names the error."
+                "{rank} was stopped by an error in {call}{location}{}",
+                error_class::describe(end.error_class.as_deref())
             ),
             RankFailure::BeforeInit(_) => {
                 format!("{rank} called {call}{location} before MPI_Init.")
             }
+            RankFailure::CalledTwice(_) => format!(
+                "{rank} called {call} a second time{location}. \
+                 A program may begin MPI only once, and end it only once."
+            ),
             RankFailure::AfterFinalize(_) => {
                 format!("{rank} called {call}{location} after MPI_Finalize.")
             }
@@ -156,6 +164,9 @@ impl FailedRank<'_> {
                  number of ranks that were started. Ask for another as \"mpi\", and tell the \
                  cluster's admin."
             ),
+            RankFailure::OpenSession => {
+                format!("{rank} exited{location} without calling MPI_Session_finalize.")
+            }
             RankFailure::Unfinalized => {
                 format!("{rank} exited{location} without calling MPI_Finalize.")
             }
@@ -188,10 +199,10 @@ fn finding_kind(end: &RankEnd) -> Option<FindingKind> {
         RankFailure::Exit(Exit::Signal(_)) => Some(FindingKind::Crash),
         RankFailure::Exit(Exit::Code(_)) => Some(FindingKind::Exit),
         RankFailure::Abort(_) => Some(FindingKind::MpiAbort),
-        RankFailure::MpiError(_) => Some(FindingKind::MpiError),
+        RankFailure::MpiError(_) | RankFailure::CalledTwice(_) => Some(FindingKind::MpiError),
         RankFailure::BeforeInit(_) => Some(FindingKind::CallBeforeInit),
         RankFailure::AfterFinalize(_) => Some(FindingKind::CallAfterFinalize),
-        RankFailure::Unfinalized => Some(FindingKind::MissingFinalize),
+        RankFailure::Unfinalized | RankFailure::OpenSession => Some(FindingKind::MissingFinalize),
         RankFailure::MissingLibrary(_) | RankFailure::WrongMpi | RankFailure::WrongWorld(_) => None,
     }
 }

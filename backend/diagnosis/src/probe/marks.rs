@@ -3,6 +3,7 @@
 use skep_model::{Exit, RankFailure, Stack};
 
 use super::stack::{StackCall, last_stack};
+use crate::outcome::error_class;
 
 /// The text of the file to which one rank's probe has appended its marks.
 pub struct ProbeMarks<'a>(pub &'a str);
@@ -23,6 +24,11 @@ impl ProbeMarks<'_> {
             .find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
     }
 
+    fn count(&self, name: &str) -> usize {
+        let names = self.0.lines().filter_map(|line| line.split(' ').next());
+        names.filter(|&found| found == name).count()
+    }
+
     fn has(&self, name: &str) -> bool {
         self.value(name).is_some()
     }
@@ -39,8 +45,10 @@ impl ProbeMarks<'_> {
             Some(RankFailure::MpiError(code))
         } else if exit != Exit::Code(0) {
             Some(RankFailure::Exit(exit))
-        } else if self.has_begun_mpi() && !self.has_finalized() {
+        } else if self.has("init") && !self.has("finalize") {
             Some(RankFailure::Unfinalized)
+        } else if self.has_begun_mpi() && !self.has_finalized() {
+            Some(RankFailure::OpenSession)
         } else {
             None
         }
@@ -55,7 +63,13 @@ impl ProbeMarks<'_> {
         match stack.mpi_call() {
             None | Some("MPI_Abort") => failure,
             Some(_) if !self.has_begun_mpi() => RankFailure::BeforeInit(code),
-            Some(call) if self.has_finalized() && call != "MPI_Finalize" => {
+            Some("MPI_Init" | "MPI_Init_thread")
+                if self.has("init_again") && !self.has_finalized() =>
+            {
+                RankFailure::CalledTwice(code)
+            }
+            Some("MPI_Finalize") if self.has("finalize_again") => RankFailure::CalledTwice(code),
+            Some(call) if self.has("finalize") && call != "MPI_Finalize" => {
                 RankFailure::AfterFinalize(code)
             }
             Some(_) => RankFailure::MpiError(code),
@@ -69,6 +83,13 @@ impl ProbeMarks<'_> {
             Exit::Code(_) => 0,
         };
         last_stack(self.0, signal)
+    }
+
+    /// Returns how long the rank was kept alive after its failure, for its variables to be read.
+    pub fn paused_ms(&self) -> u64 {
+        self.value("paused")
+            .and_then(|ms| ms.try_into().ok())
+            .unwrap_or(0)
     }
 
     /// Returns what a sanitizer stopped the rank for, such as `heap-buffer-overflow`.
@@ -88,6 +109,13 @@ impl ProbeMarks<'_> {
                 .strip_suffix(" 0")?
                 .split_once('\t')
         })
+    }
+
+    /// Returns the class of the error for which MPI stopped the rank, such as `RANK`.
+    pub fn error_class(&self) -> Option<String> {
+        let in_open_mpi = self.value("open_mpi_error_class");
+        let in_mpich = self.value("mpich_error_class");
+        error_class::name_of(in_open_mpi, in_mpich).map(Into::into)
     }
 
     /// Returns the uncaught exception of a Python program, such as `KeyError: 'size'`.
@@ -132,6 +160,11 @@ impl ProbeMarks<'_> {
                 "The program is linked statically, so Skep could not watch it. \
                  It has no findings and no profile.",
             )
+        } else if self.has("session") && !self.has("init") {
+            Some(
+                "The program uses MPI sessions instead of MPI_Init, which Skep does not follow. \
+                 It was not watched for deadlocks or mistakes, and has no profile.",
+            )
         } else if self.has("unchecked") {
             Some(
                 "The program was not built by mpicc or its like, \
@@ -152,11 +185,14 @@ impl ProbeMarks<'_> {
     }
 
     pub fn has_begun_mpi(&self) -> bool {
-        self.has("init")
+        self.has("init") || self.has("session")
     }
 
     pub fn has_finalized(&self) -> bool {
-        self.has("finalize")
+        if self.has("init") || !self.has("session") {
+            return self.has("finalize");
+        }
+        self.count("session_finalize") >= self.count("session")
     }
 
     /// Whether it is known that the rank never began MPI.

@@ -22,6 +22,9 @@ pub const PROBES: [(&str, &[u8]); 3] = [
 
 /// This variable names the file in which the watch keeps its record.
 pub const RECORD_VARIABLE: &str = "SKEP_RECORD";
+/// This variable names the socket on which a failing rank asks for its variables to be read.
+pub const WATCHER_VARIABLE: &str = "SKEP_WATCHER";
+
 /// This variable is set for the compilers and the ranks of a job in strict mode.
 pub const STRICT_VARIABLE: &str = "SKEP_STRICT";
 /// This variable names the file to which the probe appends its marks.

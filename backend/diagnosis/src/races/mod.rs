@@ -78,6 +78,7 @@ impl Trials {
             ranks: Vec::new(),
             parts: Vec::new(),
             advice: None,
+            variables: Vec::new(),
         });
         finding.message = format!("{} {consequence} {ADVICE}", finding.message);
         finding.advice = Some(format!("{consequence} {ADVICE}"));

@@ -3,22 +3,29 @@
 mod call_sites;
 mod events;
 mod layout;
+mod operations;
+mod samples;
+mod signatures;
 mod tables;
 mod trim;
+mod variables;
 mod violations;
+mod windows;
 
 use std::fs::File;
 
 use skep_model::{OperationKind, RankRecords, RankSnapshot, RankState, SiteSpan, WaitMode};
 
-pub use call_sites::{CallSiteTable, RawSite};
+pub use call_sites::{CallSiteTable, RawSite, SampledCode};
 use layout::{Header, Record};
-use tables::{TableReader, clamped, read_rows};
+use operations::wait_mode;
+use tables::{TableReader, clamped, read_rows, table};
 pub use trim::{trim_rank, trim_to_fit};
 
 /// The size of a record. The probe takes no file of another size.
 pub const RECORD_BYTES: u64 = size_of::<Record>() as u64;
 pub(crate) const MAX_RANKS: usize = layout::MAX_RANKS as usize;
+pub(crate) const MAX_COMMUNICATORS: usize = layout::MAX_COMMUNICATORS as usize;
 const MAX_OPERATIONS_IN_SUMMARY: usize = 4;
 
 /// How much of a record is read.
@@ -66,6 +73,26 @@ impl RecordHeader {
         self.0.wait == layout::NOT_WAITING && self.0.stage < layout::FINALIZING
     }
 
+    /// Returns the ids of the threads that are inside MPI or that belong to it, if the rank waits
+    /// while its other threads might call MPI.
+    pub fn threads_in_mpi(&self, file: &File) -> Option<Vec<i32>> {
+        let header = &self.0;
+        if header.may_use_threads == 0
+            || header.wait == layout::NOT_WAITING
+            || header.has_unlisted_calls != 0
+        {
+            return None;
+        }
+
+        let mut ids = table!(file, mpi_threads, layout::MAX_MPI_THREADS);
+        for row in table!(file, thread_calls, header.thread_calls) {
+            if row.wait != layout::NOT_WAITING {
+                ids.push(row.thread_id as i32);
+            }
+        }
+        Some(ids)
+    }
+
     fn state(&self, facts: &ProcessFacts) -> RankState {
         match self.0.stage {
             layout::FINALIZING => RankState::Finalizing,
@@ -91,6 +118,8 @@ pub struct ProcessFacts {
     pub now_ns: i64,
     pub is_polling: bool,
     pub threads: i64,
+    /// Each thread outside MPI sleeps until another thread of the rank wakes it.
+    pub are_other_threads_parked: bool,
 }
 
 /// Returns a snapshot that lacks only the rank's number and how long it has been still. The sites
@@ -105,9 +134,25 @@ pub fn read_record(
     let mut reader = TableReader::new(file, header.0, call_sites);
     let mut snapshot = snapshot_of_header(header, facts, &mut reader);
 
-    let awaits_operations = snapshot.needs.is_some();
-    if detail > Detail::Summary || awaits_operations {
-        snapshot.operations = reader.operations(awaits_operations);
+    let thread_rows = reader.thread_rows();
+    snapshot.thread_calls = thread_rows
+        .iter()
+        .map(|row| reader.thread_call(row))
+        .collect();
+    // A call that cannot be followed speaks for the whole rank.
+    let telling_call = snapshot
+        .thread_calls
+        .iter()
+        .min_by_key(|call| call.needs.is_some());
+    if let Some(call) = telling_call
+        && snapshot.doing == RankState::Waiting
+    {
+        snapshot.site = Some(call.site);
+        snapshot.needs = call.needs;
+    }
+
+    if detail > Detail::Summary || snapshot.needs.is_some() {
+        snapshot.operations = reader.operations(&thread_rows);
     }
     if detail == Detail::Summary {
         snapshot
@@ -119,10 +164,16 @@ pub fn read_record(
 
     snapshot.links = reader.peer_totals();
     snapshot.violations = reader.violations();
+    snapshot.excused = reader.suspicion(layout::EXCUSED);
+    snapshot.one_sided = reader.one_sided(detail);
     if snapshot.lost_at.is_none() {
         snapshot.records = Some(RankRecords {
             tallies: reader.tallies(),
             collectives: reader.collective_logs(),
+            pairs: reader.pairs(),
+            datatypes: reader.datatypes(),
+            inactive_requests: reader.inactive_requests(),
+            special_peers: reader.special_peers(),
         });
     }
     if detail == Detail::Everything {
@@ -166,12 +217,13 @@ fn snapshot_of_header(
         elapsed_ns,
         mpi_ns: mpi_ns.min(elapsed_ns),
         needs: match header.wait {
-            layout::FOR_ALL => Some(WaitMode::All),
-            layout::FOR_ONE => Some(WaitMode::One),
-            _ => None,
+            layout::FOR_BUFFERED_SENDS => Some(WaitMode::All),
+            wait => wait_mode(wait),
         },
         may_have_threads,
-        has_threads: may_have_threads && facts.threads > header.helper_threads.saturating_add(1),
+        has_threads: may_have_threads
+            && !facts.are_other_threads_parked
+            && facts.threads > header.helper_threads.saturating_add(1),
         lost_at,
         ..RankSnapshot::default()
     }
@@ -191,6 +243,8 @@ fn add_profile(snapshot: &mut RankSnapshot, header: &Header, reader: &mut TableR
     let current_call_ns = current_call_ns(header, snapshot.doing, snapshot.elapsed_ns);
     snapshot.costs = reader.costs(current_call_ns);
     snapshot.spans = reader.spans();
+    snapshot.samples = reader.samples();
+    snapshot.startup = reader.startup();
     snapshot.events = reader.events();
     snapshot.origin_ns = clamped(header.origin);
     snapshot.starved_share = clamped(header.starved) as f32 / header.starved_until.max(1) as f32;

@@ -1,11 +1,11 @@
 //! Reads the tables of a record into the model's types. No count, index or offset is trusted.
 
-use std::collections::{HashMap, HashSet};
 use std::fs::File;
 
 use std::os::unix::fs::FileExt;
 
 use bytemuck::{Pod, Zeroable};
+use skep_model::signatures::{Balances, OwnReduction};
 use skep_model::{
     CollectiveLog, CollectiveStep, MessageCount, Operation, OperationKind, PeerTotals, SiteCost,
     SiteSpan,
@@ -66,9 +66,9 @@ pub(super) fn printable(bytes: &[u8]) -> String {
 pub(super) struct TableReader<'a> {
     pub file: &'a File,
     pub header: Header,
-    sites: Vec<layout::Site>,
+    pub sites: Vec<layout::Site>,
     texts: Vec<u8>,
-    call_sites: &'a mut CallSiteTable,
+    pub call_sites: &'a mut CallSiteTable,
 }
 
 impl<'a> TableReader<'a> {
@@ -90,6 +90,10 @@ impl<'a> TableReader<'a> {
         Some(printable(&rest[..rest.len().min(max_bytes)]))
     }
 
+    pub fn path(&self, offset: i64) -> Option<String> {
+        self.text(offset, MAX_PATH_BYTES)
+    }
+
     /// Returns the name of a call, a type or a reduction.
     pub fn name(&self, offset: i64) -> Option<String> {
         self.text(offset, MAX_NAME_BYTES)
@@ -107,70 +111,24 @@ impl<'a> TableReader<'a> {
             module: self.text(site.module, MAX_PATH_BYTES).unwrap_or_default(),
             address: site.address as u64,
             line: u32::try_from(site.line).ok().filter(|&line| line > 0),
+            sampled: None,
         })
     }
 
-    /// Returns the rank's unfinished operations, in the order in which it posted them.
-    pub fn operations(&mut self, is_waiting: bool) -> Vec<Operation> {
-        let header = self.header;
-        let mut requests = table!(self.file, requests, header.requests);
-        let awaited_handles: HashSet<i64> = if is_waiting {
-            HashSet::from_iter(table!(self.file, awaited, header.awaited))
-        } else {
-            HashSet::new()
-        };
-
-        let mut requests_per_handle: HashMap<i64, u32> = HashMap::new();
-        for request in &requests {
-            *requests_per_handle.entry(request.handle).or_default() += 1;
-        }
-
-        requests.retain(|request| request.kind != layout::IDLE);
-        requests.sort_by_key(|request| request.sequence);
-        let mut operations = Vec::new();
-        for mut request in requests {
-            // MPI shares a handle only among requests that are complete.
-            if requests_per_handle[&request.handle] > 1 {
-                request.kind = layout::LOCAL;
-            }
-            operations.push(self.operation(request, awaited_handles.contains(&request.handle)));
-        }
-
-        if is_waiting {
-            let posted = header
-                .blocking_operations
-                .into_iter()
-                .take(header.blocking_operation_count as usize);
-            for operation in posted {
-                operations.push(self.operation(operation, true));
-            }
-        }
-
-        let awaits_unknown_request = awaited_handles
-            .iter()
-            .any(|handle| !requests_per_handle.contains_key(handle));
-        if awaits_unknown_request {
-            operations.push(Operation {
-                kind: OperationKind::Unknown,
-                is_awaited: true,
-                ..Operation::default()
-            });
-        }
-        operations
-    }
-
-    fn operation(&mut self, raw: layout::Operation, is_awaited: bool) -> Operation {
+    pub fn operation(&mut self, raw: layout::Operation, is_awaited: bool) -> Operation {
         let kind = match raw.kind {
             layout::LOCAL => OperationKind::Local,
             layout::SEND => OperationKind::Send,
             layout::RECEIVE => OperationKind::Receive,
             layout::PROBE => OperationKind::Probe,
             layout::COLLECTIVE => OperationKind::Collective,
+            layout::WINDOW_WAIT => OperationKind::Window,
             _ => OperationKind::Unknown,
         };
         Operation {
             kind,
             is_awaited,
+            thread: 0,
             is_synchronous: raw.is_synchronous != 0,
             is_cancelled: raw.is_cancelled != 0,
             site: self.site(raw.site),
@@ -179,6 +137,7 @@ impl<'a> TableReader<'a> {
             tag: raw.tag.try_into().ok(),
             ordinal: clamped(raw.ordinal),
             bytes: (raw.bytes >= 0).then(|| clamped(raw.bytes)),
+            datatype: raw.datatype_row as u32,
         }
     }
 
@@ -225,6 +184,8 @@ impl<'a> TableReader<'a> {
                 first: clamped(raw.first),
                 last: clamped(raw.last),
                 last_bytes: clamped(raw.last_bytes),
+                last_datatype: raw.last_datatype_row as u32,
+                first_posted_ns: clamped(raw.first_posted_at),
                 is_disordered: raw.is_disordered != 0,
             });
         }
@@ -246,16 +207,27 @@ impl<'a> TableReader<'a> {
                 .add_communicator(id, members.unwrap_or_default());
             logs.push(CollectiveLog {
                 communicator: id,
+                origin: (raw.origin != layout::UNKNOWN).then(|| self.site(raw.origin)),
                 count: clamped(raw.steps),
                 digest: raw.digest as u64,
                 steps: self.logged_steps(&raw),
+                first_lost_change: (raw.first_lost_change > 0)
+                    .then(|| clamped(raw.first_lost_change)),
+                balances: Balances {
+                    sizes: raw.size_balance as u64,
+                    types: (raw.has_untyped_data == 0).then_some(raw.type_balance as u64),
+                },
             });
         }
         logs
     }
 
     fn logged_steps(&mut self, communicator: &layout::Communicator) -> Vec<CollectiveStep> {
-        let slots = communicator.early.iter().chain(&communicator.recent);
+        let slots = communicator
+            .early
+            .iter()
+            .chain(&communicator.changed)
+            .chain(&communicator.recent);
         let mut logged: Vec<&layout::Step> = slots.filter(|step| step.ordinal > 0).collect();
         logged.sort_by_key(|step| step.ordinal);
         logged.dedup_by_key(|step| step.ordinal);
@@ -268,20 +240,26 @@ impl<'a> TableReader<'a> {
             .iter()
             .filter_map(|block| self.name(block.datatype))
             .collect();
-        let mut sizes: Vec<u64> = blocks
-            .iter()
-            .filter_map(|block| block.bytes.try_into().ok())
-            .collect();
+        let mut sized = blocks.to_vec();
+        sized.retain(|block| block.bytes >= 0);
         datatypes.dedup();
-        sizes.dedup();
+        sized.dedup_by_key(|block| block.bytes);
 
         CollectiveStep {
             ordinal: clamped(raw.ordinal),
             site: self.site(raw.site),
             root: (raw.root != layout::UNKNOWN).then_some(raw.root),
             reduction: self.name(raw.reduction),
+            own_reduction: (raw.reduction_function != 0).then_some(OwnReduction {
+                program: raw.reduction_program as u64,
+                function: raw.reduction_function as u64,
+            }),
             datatypes,
-            sizes,
+            sizes: sized.iter().map(|block| clamped(block.bytes)).collect(),
+            size_datatypes: sized
+                .iter()
+                .map(|block| block.datatype_row as u32)
+                .collect(),
         }
     }
 

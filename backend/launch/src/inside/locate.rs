@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use skep_diagnosis::{PythonFrame, RawSite, StackCall, read_addr2line, user_stack};
+use skep_diagnosis::{PythonFrame, RawSite, SampledCode, StackCall, read_addr2line, user_stack};
 use skep_model::home::is_kept_path;
 use skep_model::{CallSite, Frame, Stack};
 use skep_sandbox::WORK_DIR;
@@ -62,19 +62,50 @@ pub(super) fn locate_calls(sites: &[RawSite], program: &Path, folder: &Path) -> 
         .collect();
 
     // A site in an interpreted program comes with its line, and needs no lookup.
-    let compiled_calls: Vec<StackCall> = sites
-        .iter()
-        .zip(&modules)
-        .filter(|(site, _)| site.line.is_none() && !site.module.is_empty())
-        .map(|(site, module)| stack_call(site, module))
-        .collect();
-    let table = FrameTable::look_up(&compiled_calls, program);
+    let look_up = |is_wanted: fn(&RawSite) -> bool| {
+        let compiled_calls: Vec<StackCall> = sites
+            .iter()
+            .zip(&modules)
+            .filter(|(site, _)| is_wanted(site) && site.line.is_none() && !site.module.is_empty())
+            .map(|(site, module)| stack_call(site, module))
+            .collect();
+        FrameTable::look_up(&compiled_calls, program)
+    };
+    // Samples are many, and must not use up the time that the lookup of calls has.
+    let calls = look_up(|site| site.sampled.is_none());
+    let samples = look_up(|site| matches!(site.sampled, Some(SampledCode::UsersOwn { .. })));
 
     sites
         .iter()
         .zip(&modules)
-        .map(|(site, module)| locate_call(site, module, &table))
+        .map(|(site, module)| match &site.sampled {
+            Some(code) => locate_sample(site, code, module, &samples),
+            None => locate_call(site, module, &calls),
+        })
         .collect()
+}
+
+fn locate_sample(site: &RawSite, code: &SampledCode, module: &str, table: &FrameTable) -> CallSite {
+    let mut located = locate_call(site, module, table);
+    match (&mut located.frame, code) {
+        (Some(frame), SampledCode::UsersOwn { function }) if !function.is_empty() => {
+            frame.function = Some(function.clone());
+        }
+        // The compiler has made a function of its own from a system header, as for `std::sort`.
+        (None, _) if located.call.is_empty() => {
+            let frames = table
+                .frames_at(module, site.address)
+                .pop()
+                .into_iter()
+                .collect();
+            let outermost = Stack { call: None, frames }.tidied().frames.pop();
+            located.call = outermost
+                .and_then(|frame| frame.function)
+                .unwrap_or_default();
+        }
+        _ => {}
+    }
+    located
 }
 
 fn stack_call<'a>(site: &RawSite, module: &'a str) -> StackCall<'a> {
@@ -119,28 +150,32 @@ fn library_name(module: &str) -> Option<String> {
     Some(name.chars().take(MAX_LIBRARY_NAME_CHARS).collect())
 }
 
+/// Returns a test of whether a program or a library is the user's own, and not an installed one.
+pub(super) fn own_modules(program: &Path) -> impl Fn(&Path) -> bool + Send + use<> {
+    let own_program = program
+        .canonicalize()
+        .ok()
+        .filter(|path| !path.starts_with("/usr"));
+    move |path| {
+        path.is_relative()
+            || path.starts_with(WORK_DIR)
+            || is_kept_path(path)
+            || path.starts_with("/tmp")
+            || Some(path) == own_program.as_deref()
+    }
+}
+
 /// The frames at addresses in the user's own modules, by module and address. Inlining can put
 /// several frames at one address.
 struct FrameTable<'a>(HashMap<(&'a str, u64), Vec<Frame>>);
 
 impl<'a> FrameTable<'a> {
     fn look_up(calls: &[StackCall<'a>], program: &Path) -> Self {
-        let own_program = program
-            .canonicalize()
-            .ok()
-            .filter(|path| !path.starts_with("/usr"));
-        let is_own = |module: &&str| {
-            let path = Path::new(module);
-            path.is_relative()
-                || path.starts_with(WORK_DIR)
-                || is_kept_path(path)
-                || path.starts_with("/tmp")
-                || Some(path) == own_program.as_deref()
-        };
+        let is_own = own_modules(program);
         let modules: BTreeSet<&str> = calls
             .iter()
             .map(|call| call.module)
-            .filter(is_own)
+            .filter(|module| is_own(Path::new(module)))
             .collect();
 
         let mut table = HashMap::new();

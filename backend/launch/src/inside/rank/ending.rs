@@ -46,10 +46,11 @@ impl RankWrapper<'_> {
             launch: self.launch,
             rank: self.rank.world,
             failure,
-            after_ms,
+            after_ms: after_ms.saturating_sub(marks.paused_ms()),
             stack: Stack::default(),
             check: marks.failed_check(),
             exception: marks.exception(),
+            error_class: marks.error_class(),
         });
         self.init.call(&Call::RankEnded {
             failed: failed.clone(),

@@ -15,13 +15,15 @@ use std::process::{Command, ExitCode};
 use std::time::Instant;
 
 use anyhow::Context;
-use skep_diagnosis::{PROBE_VARIABLE, ProbeMarks, RECORD_VARIABLE, Trial, WRAPPER_VARIABLE};
+use skep_diagnosis::{
+    PROBE_VARIABLE, ProbeMarks, RECORD_VARIABLE, Trial, WATCHER_VARIABLE, WRAPPER_VARIABLE,
+};
 use skep_model::Exit;
 
 use super::calls::InitConnection;
 use super::commands::srun::task::StepTask;
 use super::trials;
-use super::watcher::RankRecord;
+use super::watcher::{RankRecord, WATCHER_SOCKET};
 use crate::mpi::{Installation, RankNumbers, settings};
 use crate::setup::runtime::{LAUNCH_VARIABLE, Runtime};
 use program::Program;
@@ -112,7 +114,9 @@ impl RankWrapper<'_> {
         if let Ok(record) =
             RankRecord::new(self.launch, self.rank.world, self.program.watched_path())
         {
-            self.command.env(RECORD_VARIABLE, record.path());
+            self.command
+                .env(RECORD_VARIABLE, record.path())
+                .env(WATCHER_VARIABLE, WATCHER_SOCKET);
             self.record = Some(record);
         }
     }

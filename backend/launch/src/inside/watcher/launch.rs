@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use skep_diagnosis::{CallSiteTable, Detail, RawSite, STILL_MS};
+use skep_model::windows::OneSided;
 use skep_model::{CallSite, LaunchRecords, RankSnapshot};
 
+use super::inspector::Inspector;
 use super::rank::WatchedRank;
 use crate::inside::locate::locate_calls;
 
@@ -29,11 +31,13 @@ pub(super) struct WatchedLaunch {
     /// The source line of each call site that has been looked up.
     located: HashMap<RawSite, CallSite>,
     next_lookup: Instant,
+    inspector: Inspector,
 }
 
 impl WatchedLaunch {
     pub fn new(id: u64, program: PathBuf, folder: PathBuf) -> Self {
         Self {
+            inspector: Inspector::new(&program, &folder),
             id,
             program,
             folder,
@@ -73,9 +77,15 @@ impl WatchedLaunch {
         }
 
         for rank in &ranks {
-            if let Some(reading) = rank.read(Detail::Everything, &mut self.sites)
+            if let Some(mut reading) = rank.read(Detail::Everything, &mut self.sites)
                 && self.ended.len() < reading.world_size as usize
             {
+                self.inspector
+                    .check_buffers(rank, &mut self.sites, &mut reading.snapshot);
+                if let Some(frames) = &rank.frames {
+                    frames.add_to(&mut reading.snapshot);
+                }
+
                 self.world_size = reading.world_size;
                 self.ended.push(RankSnapshot {
                     is_gone: true,
@@ -88,6 +98,10 @@ impl WatchedLaunch {
 
     fn locate(&mut self, mut sites: Vec<RawSite>) {
         sites.retain(|site| !self.located.contains_key(site));
+        // Each rank has samples at addresses of its own, so those wait for the last rank.
+        if !self.running.is_empty() {
+            sites.retain(|site| site.sampled.is_none());
+        }
         if sites.is_empty() || self.located.len() >= MAX_LOCATED_SITES {
             return;
         }
@@ -116,6 +130,9 @@ impl WatchedLaunch {
         }
         let sites = table.sites().to_vec();
         let members = table.members();
+        if detail == Detail::Records {
+            self.add_variables(&mut ranks);
+        }
 
         let is_any_still = ranks.iter().any(|rank| rank.still_ms >= STILL_MS);
         if detail > Detail::Summary || is_any_still || Instant::now() >= self.next_lookup {
@@ -131,6 +148,24 @@ impl WatchedLaunch {
             members,
             ranks,
         }
+    }
+
+    fn add_variables(&mut self, snapshots: &mut [RankSnapshot]) {
+        self.inspector
+            .read_waiting(&mut self.running, snapshots, self.world_size);
+        for rank in &self.running {
+            if let Some(frames) = &rank.frames
+                && let Some(snapshot) = snapshots
+                    .iter_mut()
+                    .find(|snapshot| snapshot.rank == rank.number)
+            {
+                frames.add_to(snapshot);
+            }
+        }
+    }
+
+    pub fn read_failing_ranks(&mut self) {
+        self.inspector.read_failing(&mut self.running);
     }
 
     fn call_site(&self, site: &RawSite) -> CallSite {
@@ -157,6 +192,7 @@ fn with_detail(snapshot: &RankSnapshot, detail: Detail) -> RankSnapshot {
     match detail {
         Detail::Summary => snapshot.outline(),
         Detail::Records => RankSnapshot {
+            one_sided: snapshot.one_sided.as_ref().map(OneSided::without_log),
             costs: Vec::new(),
             spans: Vec::new(),
             events: Vec::new(),

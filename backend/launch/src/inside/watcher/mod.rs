@@ -4,8 +4,11 @@
 //! standard output is its channel to init. When init closes that, the watcher sends the last
 //! records and exits.
 
+mod inspector;
+mod interrupt;
 mod launch;
 mod link;
+mod parked;
 mod rank;
 mod record;
 
@@ -29,7 +32,7 @@ pub(super) use link::WatcherLink;
 use rank::WatchedRank;
 pub(super) use record::RankRecord;
 
-const WATCHER_SOCKET: &str = "/run/skep/watcher.socket";
+pub(super) const WATCHER_SOCKET: &str = "/run/skep/watcher.socket";
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(250);
 const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 /// Init and the ranks' wrappers wait this long for the watcher to read records for the last time.
@@ -188,6 +191,10 @@ impl Watcher {
 
     fn add_rank(&mut self, wrapper: MessageSocket) {
         let Ok((introduction, fds)) = wrapper.receive() else {
+            // A failing rank connects and says nothing. It ends once the connection is closed.
+            for launch in self.launches.values_mut() {
+                launch.read_failing_ranks();
+            }
             return;
         };
         let Some(record) = fds.into_iter().next() else {

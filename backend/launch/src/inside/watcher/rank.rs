@@ -10,6 +10,8 @@ use skep_diagnosis::{
 };
 use skep_model::RankSnapshot;
 
+use super::inspector::ReadFrames;
+use super::parked::ParkedThreads;
 use crate::cpu_time::ticks_to_ms;
 use crate::ipc::MessageSocket;
 
@@ -17,15 +19,18 @@ use crate::ipc::MessageSocket;
 const MAX_POLLING_PAUSE: Duration = Duration::from_secs(2);
 
 pub(super) struct WatchedRank {
-    number: u32,
+    pub number: u32,
     /// The wrapper writes to this socket or closes it when the rank has ended.
     pub wrapper: MessageSocket,
-    record: File,
+    pub record: File,
+    pub frames: Option<ReadFrames>,
     last_sample: Option<Sample>,
     /// The time at which the rank was last seen to poll without making progress.
     polled_at: Option<Instant>,
     /// The rank's processor time when it was first seen still.
     cpu_ms_before: Option<u64>,
+    /// The first look that found the rank's other threads as they have been since.
+    parked: Option<ParkedThreads>,
 }
 
 #[derive(Clone, Copy)]
@@ -47,9 +52,11 @@ impl WatchedRank {
             number,
             wrapper,
             record,
+            frames: None,
             last_sample: None,
             polled_at: None,
             cpu_ms_before: None,
+            parked: None,
         }
     }
 
@@ -60,6 +67,7 @@ impl WatchedRank {
         };
         let Some(earlier) = self.sample_without_progress(&header) else {
             self.polled_at = None;
+            self.parked = None;
             self.cpu_ms_before = None;
             self.last_sample = Some(Sample {
                 header,
@@ -77,6 +85,22 @@ impl WatchedRank {
             self.cpu_ms_before = ProcessUsage::of(&header).map(|usage| usage.cpu_ms);
         }
         self.last_sample = Some(Sample { header, ..earlier });
+
+        match (self.parked_threads(&header), &self.parked) {
+            (Some(parked), Some(earlier)) if parked.is_same_as(earlier) => {}
+            (parked, _) => self.parked = parked,
+        }
+    }
+
+    fn parked_threads(&self, header: &RecordHeader) -> Option<ParkedThreads> {
+        ParkedThreads::of(header.pid(), &header.threads_in_mpi(&self.record)?)
+    }
+
+    fn have_threads_stayed_parked(&self, header: &RecordHeader) -> bool {
+        self.parked.as_ref().is_some_and(|earlier| {
+            self.parked_threads(header)
+                .is_some_and(|parked| parked.has_lasted_since(earlier))
+        })
     }
 
     /// Returns the last sample, if `header` shows no progress since then.
@@ -109,6 +133,8 @@ impl WatchedRank {
             now_ns: now.tv_sec * 1_000_000_000 + now.tv_nsec,
             is_polling: unchanged_since.is_some() && has_polled_lately,
             threads: usage.map_or(0, |usage| usage.threads),
+            are_other_threads_parked: unchanged_since.is_some()
+                && self.have_threads_stayed_parked(&header),
         };
         let still_cpu_ms = match (usage, self.cpu_ms_before) {
             (Some(usage), Some(before)) if unchanged_since.is_some() => {
