@@ -196,10 +196,10 @@ int run(Call *call, enum Wait wait) {
     save_registers(&record->call_registers);
     record->header.blocking_operation_count = blocking_operation_count;
     record->header.wait = calls_overlap ? FOR_SOMETHING : wait;
-    bool pauses = has_threads && before_thread_call(wait);
+    const Call *pausing = has_threads ? before_thread_call(wait) : NULL;
     unlock();
-    if (pauses) {
-        let_others_run();
+    if (pausing) {
+        pause_with_buffers(pausing);
     }
     __attribute__((cleanup(on_exception))) Call *unfinished = call;
     if (is_strict) {
@@ -250,7 +250,7 @@ static void on_poll_return(const bool *unused) {
 static int poll_among_threads(const Call *call) {
     lock();
     begin_thread_call(call);
-    bool pauses = before_thread_call(NOT_WAITING);
+    bool pauses = before_thread_call(NOT_WAITING) != NULL;
     unlock();
     __attribute__((cleanup(on_poll_return))) const bool is_inside = true;
     if (pauses) {

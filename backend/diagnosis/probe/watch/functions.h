@@ -28,8 +28,8 @@ COUNTED(Mrecv, mrecv, 5, watch_matched_receive, NO_MESSAGES)
 COUNTED(Imrecv, imrecv, 5, watch_matched_receive, NO_MESSAGES | NONBLOCKING)
 COUNTED(Buffer_attach, buffer_attach, 2, watch_buffer_attach, NO_MESSAGES)
 COUNTED(Buffer_detach, buffer_detach, 2, watch_buffer_detach, NO_MESSAGES)
-COUNTED(Isendrecv, isendrecv, 12, watch_unmodelled, 0)
-COUNTED(Isendrecv_replace, isendrecv_replace, 9, watch_unmodelled, 0)
+COUNTED(Isendrecv, isendrecv, 12, watch_nonblocking_exchange, NONBLOCKING)
+COUNTED(Isendrecv_replace, isendrecv_replace, 9, watch_nonblocking_exchange, NONBLOCKING)
 
 /* Requests. */
 PLAIN(Start, start, 1, watch_start, 0)

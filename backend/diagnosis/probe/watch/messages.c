@@ -148,29 +148,49 @@ int exchange_synchronously(Word out, Word out_count, Word out_type, Word to, Wor
 }
 
 /* MPI_Sendrecv has a count and a type for each way, and MPI_Sendrecv_replace one for both. */
-HOT int watch_exchange(Call *call) {
+static inline void describe_exchange(Transfer *out, Transfer *in, Call *call) {
     const Word *args = call->args;
     const Word *incoming = call->symbol->function->arity == 12 ? args + 5 : args;
-    /* Both end in the source, its tag, the communicator and the status. */
+    /* Both end in the source, its tag, the communicator, and a status or a request. */
     const Word *end = last_argument(call);
     Word communicator = end[-1];
 
-    Transfer out, in;
-    enter(call);
-    describe(&out, call, SEND,
+    describe(out, call, SEND,
              (Message){.count = args[1],
                        .type = args[2],
                        .peer = args[3],
                        .tag = args[4],
                        .communicator = communicator});
-    describe(&in, call, RECEIVE,
+    describe(in, call, RECEIVE,
              (Message){.count = incoming[1],
                        .type = incoming[2],
                        .peer = end[-3],
                        .tag = end[-2],
                        .communicator = communicator});
+}
+
+HOT int watch_exchange(Call *call) {
+    Transfer out, in;
+    enter(call);
+    describe_exchange(&out, &in, call);
     post(&out);
     return leave(call, run_receiving(call, &in));
+}
+
+/* The request of MPI_Isendrecv stands for its receive, and the send is only counted. MPICH leaves
+ * that request's status empty, so nobody learns which message a wildcard has matched. */
+int watch_nonblocking_exchange(Call *call) {
+    Transfer out, in;
+    enter(call);
+    describe_exchange(&out, &in, call);
+    bool is_receiving = in.operation.kind == RECEIVE;
+    if (is_receiving && (in.operation.peer == ANY || in.operation.tag == ANY)) {
+        lose_track(call);
+    }
+    if (is_receiving && out.operation.kind == SEND) {
+        count_sent(&out);
+    }
+    return leave(call, run_nonblocking(call, is_receiving ? &in : &out));
 }
 
 static void describe_probe(Transfer *transfer, const Call *call) {

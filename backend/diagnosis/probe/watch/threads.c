@@ -62,10 +62,14 @@ static void find_parallel_region(void) {
 
     void *frames[MAX_FRAMES];
     int count = backtrace(frames, MAX_FRAMES);
-    for (int i = 1; i < count; i++) {
-        if (owner_of(frames[i - 1]) == OF_OPENMP && owner_of(frames[i]) != OF_OPENMP) {
-            Module caller = module_of(frames[i]);
-            if (caller.end && !*caller.path) {
+    uintptr_t probe = module_of(&helpers).base;
+    bool is_past_openmp = false;
+    for (int i = 0; i < count; i++) {
+        Module module = module_of(frames[i]);
+        if (owner_of(frames[i]) == OF_OPENMP) {
+            is_past_openmp = true;
+        } else if (is_past_openmp && module.base != probe) {
+            if (module.end && !*module.path) {
                 note_parallel_region(frames[i]);
             }
             return;

@@ -299,6 +299,9 @@ Number count_received(const Transfer *transfer, const Status *status);
 /* Moves a message that a matching probe has counted to the tally of its receive. */
 void give_type(const Operation *message, const CallSite *receiver, Type type);
 
+/* own_reductions.c */
+Handler watch_operation_creation;
+
 /* matched_messages.c */
 void add_matched_message(Call *probe, const Operation *message);
 void check_matched_messages(void);

@@ -2,6 +2,7 @@
 #include "receive_guards.h"
 #include "../memory/checksums.h"
 #include "../memory/poison.h"
+#include "../threads/threads.h"
 #include "violations.h"
 #include <dlfcn.h>
 #include <execinfo.h>
@@ -192,6 +193,9 @@ void watch_on_bad_access(void) {
     static const Function ACCESS = {.name = "an access"};
     Word (*reported_address)(void) = dlsym(RTLD_DEFAULT, "__asan_get_report_address");
     int (*was_write)(void) = dlsym(RTLD_DEFAULT, "__asan_get_report_access_type");
+    if (reported_address) {
+        report_access_during_pause(reported_address());
+    }
     const UsedBuffer *buffer =
         reported_address && was_write ? poisoned_buffer_at(reported_address()) : NULL;
     const void *place = buffer && !is_gone(&buffer->footprint) ? place_in_program() : NULL;
@@ -207,8 +211,7 @@ void watch_on_bad_access(void) {
                   "Complete it first, as with MPI_Wait.",
     };
     lock();
-    report(mistake,
-           "%s the %s of %s{there} before that operation had completed. The access is{here}.",
-           was_write() ? "wrote to" : "read", buffer->name, buffer->site->function->name);
+    report(mistake, "%s{here} the %s of %s{there}, before that operation had completed.",
+           was_write() ? "changed" : "read", buffer->name, buffer->site->function->name);
     unlock();
 }

@@ -77,7 +77,7 @@ static bool is_blocking_transfer(const Call *call) {
     return !has_trait(call, NONBLOCKING | NO_MESSAGES | CREATES);
 }
 
-void check_conflict(const OpenCall *one, const OpenCall *other) {
+bool check_conflict(const OpenCall *one, const OpenCall *other) {
     if (one->collective && one->collective == other->collective) {
         report_conflict(one, other, "call collectives on one communicator",
                         "The ranks may then match these calls in different orders. Let one thread "
@@ -90,7 +90,10 @@ void check_conflict(const OpenCall *one, const OpenCall *other) {
         report_conflict(one, other, "use the same buffer",
                         "While MPI writes to a buffer, no other call may use it. Give each thread "
                         "a buffer of its own.");
+    } else {
+        return false;
     }
+    return true;
 }
 
 /* The message that a thread's MPI_Probe has found. The row lasts until that thread's next call. */

@@ -78,21 +78,23 @@ static void publish_row(ThreadCall *published, enum Wait wait) {
 }
 
 /* The same two calls may meet in either order, and should make one finding. */
-static void check_pair(const OpenCall *one, const OpenCall *other) {
+static void check_pair(OpenCall *one, OpenCall *other) {
     bool is_in_order = (uintptr_t)one->call->site->key <= (uintptr_t)other->call->site->key;
     const OpenCall *first = is_in_order ? one : other;
     const OpenCall *second = is_in_order ? other : one;
     if (thread_level < THREAD_MULTIPLE) {
         report_overlap(first->call->site, second->call->site);
-    } else {
-        check_conflict(first, second);
+    } else if (!check_conflict(first, second)) {
+        return;
     }
+    one->has_met_another = true;
+    other->has_met_another = true;
 }
 
-__attribute__((noinline)) bool before_thread_call(enum Wait wait) {
+__attribute__((noinline)) const Call *before_thread_call(enum Wait wait) {
     /* A handler may run MPI twice for one call. Its row then stays as it was the first time. */
     if (!own_row || row_in_header != own_row) {
-        return false;
+        return NULL;
     }
     row_in_header = NULL;
 
@@ -104,7 +106,7 @@ __attribute__((noinline)) bool before_thread_call(enum Wait wait) {
         own_row->awaits_requests = record->header.awaited > 0;
     }
     if (!has_started_threads) {
-        return false;
+        return NULL;
     }
 
     bool has_operation = !is_poll && record->header.blocking_operation_count > 0;
@@ -114,7 +116,11 @@ __attribute__((noinline)) bool before_thread_call(enum Wait wait) {
             check_pair(own_row, &rows[i]);
         }
     }
-    return takes_pause(site);
+    return takes_pause(site) ? own_row->call : NULL;
+}
+
+bool has_met_another_call(void) {
+    return own_row && own_row->has_met_another;
 }
 
 __attribute__((noinline)) void end_thread_call(void) {

@@ -2,10 +2,14 @@
  *
  * A program that calls MPI in one of them works for as long as the main thread happens to get it.
  * The watch can tell when a thread is in a section. But GCC does not mark the end of a "single", so
- * there, and after a task has been made, the main thread once lets the others go first. */
+ * there, and after a task has been made, the main thread once lets the others go first. At the
+ * start of a region it is the other way round, so that a "master" does not find the others' work
+ * done. */
 #include "threads.h"
 #include <dlfcn.h>
 #include <stdlib.h>
+
+enum { MAX_CONSTRUCTS = 8 };
 
 typedef void StartTask(void *, void *, void *, long, long, bool, unsigned, void *, int, void *);
 
@@ -16,6 +20,7 @@ static struct {
     void *(*GOMP_single_copy_start)(void);
     unsigned (*GOMP_sections_start)(unsigned);
     unsigned (*GOMP_sections_next)(void);
+    void (*GOMP_parallel)(void (*)(void *), void *, unsigned, unsigned);
     StartTask *GOMP_task;
 } openmp;
 
@@ -30,23 +35,55 @@ bool is_in_shared_section(void) {
     return is_in_section;
 }
 
-static void give_way_once(const void *construct) {
-    enum { MAX_CONSTRUCTS = 8 };
+/* The constructs of one kind that the main thread has met. Only the first few are of interest. */
+typedef struct {
+    const void *known[MAX_CONSTRUCTS];
+    int count;
+} Constructs;
 
-    /* Only the main thread uses these. */
-    static const void *known[MAX_CONSTRUCTS];
-    static int count;
-    if (!is_main_thread || count == MAX_CONSTRUCTS) {
-        return;
+static bool is_new(Constructs *constructs, const void *construct) {
+    if (constructs->count == MAX_CONSTRUCTS) {
+        return false;
     }
-    for (int i = 0; i < count; i++) {
-        if (known[i] == construct) {
-            return;
+    for (int i = 0; i < constructs->count; i++) {
+        if (constructs->known[i] == construct) {
+            return false;
         }
     }
-    if (openmp.omp_get_num_threads() > 1) {
-        known[count++] = construct;
-        let_others_run();
+    constructs->known[constructs->count++] = construct;
+    return true;
+}
+
+static void give_way_once(const void *construct) {
+    static Constructs constructs;
+    if (is_main_thread && openmp.omp_get_num_threads() > 1 && is_new(&constructs, construct)) {
+        give_way();
+    }
+}
+
+typedef struct {
+    void (*body)(void *);
+    void *data;
+} ParallelRegion;
+
+static void run_with_head_start(void *argument) {
+    const ParallelRegion *region = argument;
+    if (!is_main_thread) {
+        wait_for_head_start();
+    }
+    region->body(region->data);
+    if (is_main_thread) {
+        has_head_start = false;
+    }
+}
+
+static void start_region(void (*body)(void *), void *data, unsigned threads, unsigned flags) {
+    static Constructs regions;
+    if (is_main_thread && is_new(&regions, body)) {
+        has_head_start = true;
+        openmp.GOMP_parallel(run_with_head_start, &(ParallelRegion){body, data}, threads, flags);
+    } else {
+        openmp.GOMP_parallel(body, data, threads, flags);
     }
 }
 
@@ -86,11 +123,13 @@ void follow_openmp(void) {
 #define FIND(name) (openmp.name = dlsym(RTLD_DEFAULT, #name))
     bool has_runtime = FIND(omp_in_parallel) && FIND(omp_get_num_threads) &&
                        FIND(GOMP_single_start) && FIND(GOMP_single_copy_start) &&
-                       FIND(GOMP_sections_start) && FIND(GOMP_sections_next) && FIND(GOMP_task);
+                       FIND(GOMP_sections_start) && FIND(GOMP_sections_next) && FIND(GOMP_task) &&
+                       FIND(GOMP_parallel);
     if (!has_runtime) {
         return;
     }
 
+    redirect_import("GOMP_parallel", start_region);
     redirect_import("GOMP_single_start", start_single);
     redirect_import("GOMP_single_copy_start", start_copying_single);
     redirect_import("GOMP_task", start_task);

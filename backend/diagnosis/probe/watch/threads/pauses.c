@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,19 +21,24 @@ typedef struct {
     Number total;
     /* A pause ends once the other threads have used this much processor time. */
     Number others_time;
+    Number head_start;
     /* A pause also waits for threads that sleep for a fixed time. */
     bool waits_for_sleepers;
 } Limits;
 
-static const Limits DEFAULT_LIMITS = {16, 1000 * MILLISECOND, 5 * MILLISECOND, false};
-static const Limits STRICT_LIMITS = {64, 3000 * MILLISECOND, 50 * MILLISECOND, true};
+static const Limits DEFAULT_LIMITS = {16, 1000 * MILLISECOND, 5 * MILLISECOND, 2 * MILLISECOND,
+                                      false};
+static const Limits STRICT_LIMITS = {64, 3000 * MILLISECOND, 50 * MILLISECOND, 20 * MILLISECOND,
+                                     true};
+
+atomic_bool has_head_start;
+/* The main thread waits for the others to take some work. It goes on once one of them pauses. */
+static atomic_bool is_giving_way;
+static atomic_int pause_count;
 
 bool takes_pause(const CallSite *site) {
     static bool has_paused[MAX_SITES];
-    /* At the lower levels, a call from the wrong thread shows without any overlap. */
-    bool may_overlap = thread_level >= THREAD_SERIALIZED || is_strict;
-    if (has_paused[site->index] || !may_overlap ||
-        !(has_plain_threads || is_in_parallel_region())) {
+    if (has_paused[site->index] || !(has_plain_threads || is_in_parallel_region())) {
         return false;
     }
     has_paused[site->index] = true;
@@ -84,17 +90,27 @@ static bool is_any_other_moving(const Limits *limits) {
     return is_any_moving;
 }
 
-COLD void let_others_run(void) {
+/* The thread does not sleep here, since the pause that ends its wait would take it to be at rest.
+ */
+void wait_for_head_start(void) {
+    const Limits *limits = is_strict ? &STRICT_LIMITS : &DEFAULT_LIMITS;
+    Number deadline = time_by(CLOCK_MONOTONIC) + limits->head_start;
+    while (has_head_start && time_by(CLOCK_MONOTONIC) < deadline) {
+        sched_yield();
+    }
+}
+
+static void pause_thread(bool gives_way) {
     /* One look could miss a thread that has just been woken by another. */
     enum { QUIET_LOOKS = 2 };
 
-    static atomic_int count;
     static _Atomic Number spent;
     const Limits *limits = is_strict ? &STRICT_LIMITS : &DEFAULT_LIMITS;
-    if (count >= limits->count) {
+    has_head_start = false;
+    if (pause_count >= limits->count) {
         return;
     }
-    count++;
+    int own_number = ++pause_count;
 
     int saved_errno = errno;
     Number began = time_by(CLOCK_MONOTONIC);
@@ -105,8 +121,22 @@ COLD void let_others_run(void) {
            time_by(CLOCK_MONOTONIC) < deadline) {
         /* Two threads that pause must not take each other for sleepers, so this is no nanosleep. */
         pselect(0, NULL, NULL, NULL, &(struct timespec){.tv_nsec = MILLISECOND / 4}, NULL);
-        quiet_looks = is_any_other_moving(limits) ? 0 : quiet_looks + 1;
+        if (gives_way && pause_count != own_number) {
+            break;
+        }
+        bool is_main_about_to_move = is_giving_way && !gives_way;
+        quiet_looks = is_main_about_to_move || is_any_other_moving(limits) ? 0 : quiet_looks + 1;
     }
     spent += time_by(CLOCK_MONOTONIC) - began;
     errno = saved_errno;
+}
+
+COLD void let_others_run(void) {
+    pause_thread(false);
+}
+
+COLD void give_way(void) {
+    is_giving_way = true;
+    pause_thread(true);
+    is_giving_way = false;
 }

@@ -30,9 +30,11 @@ void report_overlap(const CallSite *site, const CallSite *other_site);
 void begin_thread_call(const Call *call);
 /* Notes that the present call is a collective of the context with this id. */
 void claim_collective(uint64_t id);
-/* Publishes and checks the present call. Returns whether it should pause before MPI gets it. */
-bool before_thread_call(enum Wait wait);
+/* Publishes and checks the present call. Returns it if it should pause before MPI gets it. */
+const Call *before_thread_call(enum Wait wait);
 void end_thread_call(void);
+/* Returns whether a mistake has been reported between the present call and another thread's. */
+bool has_met_another_call(void);
 /* From here on, no other thread may be inside MPI. */
 void begin_finalizing(const CallSite *site);
 
@@ -50,14 +52,23 @@ typedef struct {
     /* The id of the context on which the call is a collective, or else 0. */
     uint64_t collective;
     bool awaits_requests;
+    /* A mistake has been reported between this call and another. */
+    bool has_met_another;
 } OpenCall;
 
 /* The record must be locked for each of these. */
-void check_conflict(const OpenCall *one, const OpenCall *other);
+/* Returns whether the two calls conflict. */
+bool check_conflict(const OpenCall *one, const OpenCall *other);
 /* `first` is the first operation of the present call, or NULL if it has none. */
 void check_probed_message(const CallSite *site, const Operation *first);
 /* If the call was MPI_Probe, this notes what it found. It may unlock the record for a while. */
 void after_thread_call(const Call *call);
+
+/* raced_buffers.c. The record must not be locked for these. */
+/* Lets the other threads run, and reports if they have used the call's buffers meanwhile. */
+void pause_with_buffers(const Call *call);
+/* The sanitizer is about to stop the rank for an access to this address. */
+void report_access_during_pause(Word address);
 
 /* pauses.c */
 /* Returns true once for each site, if another thread could call MPI now. The record must be
@@ -65,6 +76,12 @@ void after_thread_call(const Call *call);
 bool takes_pause(const CallSite *site);
 /* Returns when the other threads have come to rest, or have had a little time to run. */
 void let_others_run(void);
+/* Does the same for the main thread outside MPI, but returns as soon as another thread pauses. */
+void give_way(void);
+/* While this is set, the main thread is ahead of the others. Its next pause ends that. */
+extern atomic_bool has_head_start;
+/* Returns when the main thread's head start has ended, or has lasted long enough. */
+void wait_for_head_start(void);
 
 /* openmp.c */
 void follow_openmp(void);
