@@ -3,24 +3,29 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use skep_model::words::ranks;
-use skep_model::{CallSite, Operation, OperationKind, RankActivity, RankState, WaitMode};
+use skep_model::{
+    CallSite, Operation, OperationKind, RankActivity, RankState, ThreadCall, WaitMode,
+};
 
-use crate::findings::{Observation, subject};
+use crate::findings::{Observation, rank_names, subject};
 use crate::world::Rank;
 
 /// Ranks that wait for different peers share a sentence only if there are at least this many.
 const MIN_RANKS_TO_SUMMARIZE: usize = 3;
 
 /// An operation that keeps a rank waiting.
+#[derive(Clone)]
 pub(crate) struct Blocker<'a> {
     pub operation: &'a Operation,
     /// The ranks that the operation waits for.
     pub peers: Vec<u32>,
 }
 
-/// A rank, and what it waits for.
+/// One call of a rank, and what it waits for. A rank with threads may be in several calls.
 pub(crate) struct Activity<'a> {
     rank: Rank<'a>,
+    site: &'a CallSite,
+    needs: Option<WaitMode>,
     /// This is empty if the peers are not known, or if any rank will do.
     peers: BTreeSet<u32>,
     /// The kind of the operations that the rank waits for, if they are all of one kind.
@@ -33,7 +38,7 @@ pub(crate) struct Activity<'a> {
 
 impl<'a> Activity<'a> {
     /// Describes a rank by the sends, receives and probes that it awaits.
-    pub fn of(rank: Rank<'a>) -> Self {
+    pub fn of(rank: Rank<'a>) -> Vec<Self> {
         let has_peer = |operation: &&Operation| {
             matches!(
                 operation.kind,
@@ -51,7 +56,18 @@ impl<'a> Activity<'a> {
         Self::blocked_by(rank, &blockers)
     }
 
-    pub fn blocked_by(rank: Rank<'a>, blockers: &[Blocker]) -> Self {
+    /// Returns an activity for each of the rank's calls. There is at least one.
+    pub fn blocked_by(rank: Rank<'a>, blockers: &[Blocker]) -> Vec<Self> {
+        let of_call = |(thread, call)| {
+            let mut own = blockers.to_vec();
+            own.retain(|blocker| blocker.operation.thread == thread);
+            Self::of_call(rank, call, &own)
+        };
+        rank.calls().into_iter().map(of_call).collect()
+    }
+
+    fn of_call(rank: Rank<'a>, call: ThreadCall, blockers: &[Blocker]) -> Self {
+        let site = rank.site(call.site);
         let operations = || blockers.iter().map(|blocker| blocker.operation);
         let messages =
             || operations().filter(|operation| operation.kind != OperationKind::Collective);
@@ -59,12 +75,18 @@ impl<'a> Activity<'a> {
 
         Self {
             rank,
+            site,
+            needs: call.needs,
             peers: awaited_peers(blockers),
             kind: common_value(operations().map(|operation| operation.kind)),
             tag: common_value(messages().map(|operation| operation.tag)).flatten(),
             waits_for_any_rank: messages().any(|operation| operation.peer.is_none()),
-            request_site: common_site.filter(|&site| site != rank.current_site()),
+            request_site: common_site.filter(|&common| common != site),
         }
+    }
+
+    fn is_one_of_several(&self) -> bool {
+        self.rank.snapshot.doing == RankState::Waiting && self.rank.snapshot.thread_calls.len() > 1
     }
 
     /// Names the peers, as in `rank 1`, `one of ranks 1-3` or `any rank`.
@@ -77,7 +99,7 @@ impl<'a> Activity<'a> {
         }
 
         let names = ranks(self.peers.iter().copied());
-        if self.rank.snapshot.needs == Some(WaitMode::One) && self.peers.len() > 1 {
+        if self.needs == Some(WaitMode::One) && self.peers.len() > 1 {
             Some(format!("one of {names}"))
         } else {
             Some(names)
@@ -111,7 +133,7 @@ fn common_value<T: PartialEq>(mut items: impl Iterator<Item = T>) -> Option<T> {
 /// Says what a group of ranks at one site does, as in `waits in MPI_Recv for rank 1 at ring.c:23`.
 fn describe(group: &[Activity], world_size: u32) -> String {
     let first = &group[0];
-    let site = first.rank.current_site();
+    let site = first.site;
     let call = &site.call;
     let location = site.location();
     let verb = |singular, plural| if group.len() == 1 { singular } else { plural };
@@ -182,7 +204,8 @@ pub(crate) fn observe_groups(activities: Vec<Activity>, world_size: u32) -> Vec<
         };
         let key = (
             state,
-            rank.current_site(),
+            activity.site,
+            activity.is_one_of_several(),
             activity.kind,
             activity.request_site,
         );
@@ -209,10 +232,16 @@ pub(crate) fn observe_groups(activities: Vec<Activity>, world_size: u32) -> Vec<
 }
 
 fn observe<'a>(group: &[Activity<'a>], world_size: u32) -> Observation<'a> {
-    let ranks: Vec<Rank> = group.iter().map(|activity| activity.rank).collect();
+    let mut ranks: Vec<Rank> = group.iter().map(|activity| activity.rank).collect();
+    ranks.dedup_by_key(|rank| rank.number());
+    let subject = match group {
+        [only] if only.is_one_of_several() => format!("A thread of {}", rank_names(&ranks)),
+        [first, ..] if first.is_one_of_several() => format!("Threads of {}", rank_names(&ranks)),
+        _ => subject(&ranks),
+    };
     Observation {
-        site: ranks[0].current_site(),
-        message: format!("{} {}.", subject(&ranks), describe(group, world_size)),
+        site: group[0].site,
+        message: format!("{subject} {}.", describe(group, world_size)),
         ranks,
     }
 }
@@ -220,7 +249,8 @@ fn observe<'a>(group: &[Activity<'a>], world_size: u32) -> Observation<'a> {
 /// Describes one rank for the table of a running job's ranks.
 pub(crate) fn rank_activity(rank: Rank, world_size: u32) -> RankActivity {
     let snapshot = rank.snapshot;
-    let site = rank.current_site();
+    let activities = Activity::of(rank);
+    let site = activities[0].site;
     let place = rank.place(site);
     RankActivity {
         rank: snapshot.rank,
@@ -231,6 +261,6 @@ pub(crate) fn rank_activity(rank: Rank, world_size: u32) -> RankActivity {
         line: place.line,
         unchanged_ms: snapshot.still_ms,
         mpi_share: (snapshot.mpi_ns as f64 / snapshot.elapsed_ns.max(1) as f64).min(1.0),
-        message: describe(&[Activity::of(rank)], world_size),
+        message: describe(&activities[..1], world_size),
     }
 }

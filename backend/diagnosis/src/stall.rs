@@ -55,7 +55,12 @@ pub(crate) fn stall_finding(world: &World, stalled: Duration) -> Finding {
         .min_by_key(|(doubt, _)| *doubt)
         .map(|(_, reason)| format!("This need not be a deadlock: {reason}."));
 
-    let activities = world.ranks.values().copied().map(Activity::of).collect();
+    let activities = world
+        .ranks
+        .values()
+        .copied()
+        .flat_map(Activity::of)
+        .collect();
     let observations = observe_groups(activities, world.size);
     summary_finding(FindingKind::NoProgress, &opening, observations, advice)
 }
@@ -64,6 +69,9 @@ pub(crate) fn stall_finding(world: &World, stalled: Duration) -> Finding {
 fn doubt_about(rank: Rank) -> Option<(Doubt, String)> {
     let snapshot = rank.snapshot;
     let number = rank.number();
+    // A rank with threads lists their calls, unless there were too many to keep.
+    let has_unlisted_calls =
+        snapshot.may_have_threads && snapshot.needs.is_none() && snapshot.thread_calls.is_empty();
     Some(match (snapshot.doing, &snapshot.lost_at) {
         (RankState::Computing, _) => (Doubt::Computing, format!("rank {number} may only be slow")),
         (RankState::Polling, _) => (Doubt::Polling, format!("rank {number} may give up polling")),
@@ -71,7 +79,7 @@ fn doubt_about(rank: Rank) -> Option<(Doubt, String)> {
             Doubt::LostTrack,
             format!("Skep has not followed rank {number} since {call}"),
         ),
-        (RankState::Waiting, _) if snapshot.has_threads => (
+        (RankState::Waiting, _) if snapshot.has_threads || has_unlisted_calls => (
             Doubt::Threads,
             format!("another thread of rank {number} may call MPI"),
         ),

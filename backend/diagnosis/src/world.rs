@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use skep_model::signatures::{Datatype, DatatypeRow};
 use skep_model::{
     CallSite, CollectiveLog, CollectiveStep, CommunicatorId, LaunchRecords, NodeName, Operation,
-    OperationKind, PeerTotals, RankPlace, RankRecords, RankSnapshot, RankState,
+    OperationKind, PeerTotals, RankPlace, RankRecords, RankSnapshot, RankState, ThreadCall,
 };
 
 use crate::record::MAX_RANKS;
@@ -119,6 +120,12 @@ impl<'a> World<'a> {
         self.ranks.len() == self.size as usize
     }
 
+    /// Returns the time from `MPI_Init` to `MPI_Finalize` of the rank that took longest.
+    pub fn elapsed_ns(&self) -> u64 {
+        let times = self.ranks.values().map(|rank| rank.snapshot.elapsed_ns);
+        times.max().unwrap_or(0)
+    }
+
     pub fn has_finalized(&self) -> bool {
         self.has_all_ranks() && self.ranks.values().all(|rank| rank.has_finalized())
     }
@@ -145,6 +152,22 @@ impl<'a> Rank<'a> {
         self.snapshot
             .site
             .map_or(&UNKNOWN_SITE, |index| self.site(index))
+    }
+
+    /// Returns the call of each thread that is inside MPI, with the index that its operations have.
+    pub fn calls(self) -> Vec<(u32, ThreadCall)> {
+        let snapshot = self.snapshot;
+        if snapshot.thread_calls.is_empty() || snapshot.doing != RankState::Waiting {
+            let site = snapshot.site.unwrap_or(u32::MAX);
+            return vec![(
+                0,
+                ThreadCall {
+                    site,
+                    needs: snapshot.needs,
+                },
+            )];
+        }
+        (0..).zip(snapshot.thread_calls.iter().copied()).collect()
     }
 
     pub fn has_finalized(self) -> bool {
@@ -202,6 +225,17 @@ impl<'a> Rank<'a> {
     ) -> Option<&'a CollectiveStep> {
         let log = self.collective_log(communicator)?;
         log.steps.iter().find(|step| step.ordinal == ordinal)
+    }
+
+    pub fn datatype(self, row: DatatypeRow) -> Option<&'a Datatype> {
+        self.snapshot.records.as_ref()?.datatypes.get(row as usize)
+    }
+
+    /// Gives a size in the count and the datatype that the rank named, as in `4 MPI_INT`.
+    pub fn amount(self, bytes: u64, row: DatatypeRow) -> String {
+        self.datatype(row)
+            .unwrap_or(&Datatype::default())
+            .amount(bytes)
     }
 
     pub fn place(self, site: &CallSite) -> RankPlace {

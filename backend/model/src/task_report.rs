@@ -215,8 +215,12 @@ pub enum RankFailure {
     /// MPI ended the rank, with this code, for a call before `MPI_Init`.
     BeforeInit(i32),
     AfterFinalize(i32),
+    /// MPI ended the rank, with this code, for a second call of `MPI_Init` or of `MPI_Finalize`.
+    CalledTwice(i32),
     /// The rank exited with 0, and had not called `MPI_Finalize`.
     Unfinalized,
+    /// The rank exited with 0, and had left an MPI session open.
+    OpenSession,
     /// The rank was started by the launcher of another MPI than its own.
     WrongMpi,
     /// The rank's `MPI_COMM_WORLD` had this many ranks, which is not as many as were launched.
@@ -243,4 +247,7 @@ pub struct RankEnd {
     /// The Python exception that ended the rank, such as `KeyError: 'size'`.
     #[serde(default)]
     pub exception: Option<String>,
+    /// The class of the error for which MPI stopped the rank, without `MPI_ERR_`.
+    #[serde(default)]
+    pub error_class: Option<String>,
 }

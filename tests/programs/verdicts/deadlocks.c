@@ -138,7 +138,7 @@ PROGRAM(one_round_too_many, 3, "deadlock", "skipped MPI_Allreduce") {
         MPI_Allreduce(&one, &got, 1, MPI_INT, MPI_SUM, WORLD); /* here */
 }
 
-PROGRAM(communicators_in_another_order, 2, "deadlock", "has not reached MPI_Barrier") {
+PROGRAM(communicators_in_another_order, 2, "deadlock", "but rank 1 called it on the communicator from the MPI_Comm_dup at") {
     MPI_Comm_dup(WORLD, &part);
     MPI_Barrier(rank ? part : WORLD); /* here */
     MPI_Barrier(rank ? WORLD : part);

@@ -3,14 +3,19 @@
 //! Every rank that might act is *live*, and the others are *still*. A still rank is released, and
 //! is live in turn, if live ranks could give it what it waits for. The ranks that are left when
 //! nothing changes any more are deadlocked. Whatever is not known counts towards release.
+//!
+//! A rank with threads is still only if each of them is inside MPI, or sleeps until another wakes
+//! it. The rank is released as soon as one of its calls is.
 
 use std::collections::{BTreeMap, HashMap};
 
 use skep_model::{CommunicatorId, Operation, OperationKind, RankState, WaitMode};
 
 use crate::activity::Blocker;
+use crate::contexts::{Context, ContextKind};
 use crate::messages::{Envelope, MessageIndex};
 use crate::mistakes::blocking_disagreement_at;
+use crate::record::MAX_COMMUNICATORS;
 use crate::world::{Rank, World};
 
 /// A rank that has spun for this long in a send or a collective has had its chance to finish that
@@ -92,6 +97,12 @@ fn is_blocked(rank: Rank) -> bool {
         && !snapshot.is_gone
 }
 
+/// Whether the rank still has the log of every communicator that it has begun to make.
+fn has_all_logs(rank: Rank) -> bool {
+    let records = rank.snapshot.records.as_ref();
+    records.is_some_and(|records| records.collectives.len() < MAX_COMMUNICATORS)
+}
+
 /// One collective call, which all members of a communicator make.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct CollectiveId {
@@ -147,7 +158,34 @@ struct Candidate {
 impl<'a> Rule<'_, 'a> {
     /// Returns what keeps the rank from going on, or `None` if it may go on.
     fn blockers(&mut self, rank: Rank<'a>) -> Option<Vec<Blocker<'a>>> {
-        let wait_mode = rank.snapshot.needs?;
+        // Overlapping calls may have reached MPI in another order than the record shows. What has
+        // really matched must have had the time to finish.
+        if !rank.snapshot.thread_calls.is_empty() {
+            let sizes = rank
+                .snapshot
+                .operations
+                .iter()
+                .filter_map(|operation| operation.bytes);
+            if !self.has_spun_enough(rank, &[], sizes.fold(0, u64::saturating_add)) {
+                return None;
+            }
+        }
+
+        let mut blockers = Vec::new();
+        for (thread, call) in rank.calls() {
+            self.steps += rank.snapshot.operations.len() as u64 / 8;
+            blockers.extend(self.blockers_of_call(rank, thread, call.needs?)?);
+        }
+        Some(blockers)
+    }
+
+    /// Returns `None` if the call of this thread may return.
+    fn blockers_of_call(
+        &mut self,
+        rank: Rank<'a>,
+        thread: u32,
+        wait_mode: WaitMode,
+    ) -> Option<Vec<Blocker<'a>>> {
         let mut claims = Claims::default();
         let mut blockers = Vec::new();
         let mut is_any_open = false;
@@ -157,20 +195,25 @@ impl<'a> Rule<'_, 'a> {
             if self.steps > MAX_STEPS {
                 return None;
             }
+            let is_awaited = operation.is_awaited && operation.thread == thread;
             let status = match operation.kind {
                 // A receive claims a message even if it is not awaited.
                 OperationKind::Receive | OperationKind::Probe => {
                     self.receive_status(rank, operation, &mut claims)
                 }
-                _ if !operation.is_awaited => continue,
+                _ if !is_awaited => continue,
                 OperationKind::Send => self.send_status(rank, operation),
                 OperationKind::Collective => {
-                    self.cached_collective_status(CollectiveId::of(operation))
+                    match self.cached_collective_status(CollectiveId::of(operation)) {
+                        Status::Matched => self.fence_status(rank, operation),
+                        status => status,
+                    }
                 }
+                OperationKind::Window => self.window_status(rank),
                 OperationKind::Local => Status::Matched,
                 OperationKind::Unknown => Status::Open,
             };
-            if !operation.is_awaited {
+            if !is_awaited {
                 continue;
             }
 
@@ -208,11 +251,15 @@ impl<'a> Rule<'_, 'a> {
         let bytes = blockers
             .iter()
             .filter(|blocker| blocker.operation.kind == OperationKind::Collective)
-            .filter_map(|blocker| {
+            .filter_map(|Blocker { operation, .. }| {
+                // A rank may read or write all of its own data without the others.
+                if Context::of(rank, operation.communicator).kind() == ContextKind::File {
+                    return operation.bytes;
+                }
                 self.disputed_bytes
-                    .get(&CollectiveId::of(blocker.operation))
+                    .get(&CollectiveId::of(operation))
+                    .copied()
             })
-            .copied()
             .fold(moving_bytes, u64::saturating_add);
         rank.snapshot.still_cpu_ms >= BUFFERING_CPU_MS + bytes / MIN_BYTES_PER_MS
     }
@@ -328,6 +375,29 @@ impl<'a> Rule<'_, 'a> {
         }
     }
 
+    /// Looks at a collective that all members have reached, in case it is a fence.
+    fn fence_status(&mut self, rank: Rank<'a>, operation: &Operation) -> Status {
+        if rank.snapshot.one_sided.is_some() {
+            self.steps += u64::from(self.world.size);
+        }
+        let still = |number| self.still.get(&number).copied();
+        super::windows::fence_obstacle(self.world, rank, operation.communicator, still)
+            .map_or(Status::Matched, |obstacle| Status::Stuck(obstacle.peers))
+    }
+
+    fn window_status(&mut self, rank: Rank<'a>) -> Status {
+        self.steps += u64::from(self.world.size);
+        let still = |number| self.still.get(&number).copied();
+        let Some(obstacle) = super::windows::obstacle(self.world, rank, still) else {
+            return Status::Open;
+        };
+        if self.has_spun_enough(rank, &[], obstacle.bytes) {
+            Status::Stuck(obstacle.peers)
+        } else {
+            Status::Open
+        }
+    }
+
     fn cached_collective_status(&mut self, id: CollectiveId) -> Status {
         if let Some(status) = self.collectives.get(&id) {
             return status.clone();
@@ -354,6 +424,7 @@ impl<'a> Rule<'_, 'a> {
             match rank.collective_log(id.communicator) {
                 Some(log) if log.count >= id.ordinal => present.push(rank),
                 Some(_) => absent.push(member),
+                None if id.ordinal == 0 && has_all_logs(rank) => absent.push(member),
                 None => is_any_live = true,
             }
         }

@@ -129,7 +129,17 @@ fn rank_groups(finding: &Finding) -> Vec<RankGroup<'_>> {
         usize::MAX
     };
     let mut groups = Vec::new();
+    let mut undrawn: BTreeSet<u32> = finding.ranks.iter().map(|place| place.rank).collect();
     for part in &finding.parts {
+        // A rank is in a second part for each further thread, or for a line that the advice names.
+        let is_drawn = part.ranks.iter().any(|rank| !undrawn.contains(rank));
+        if is_drawn {
+            continue;
+        }
+        for rank in &part.ranks {
+            undrawn.remove(rank);
+        }
+
         for ranks in part.ranks.chunks(ranks_per_circle) {
             groups.push(RankGroup {
                 ranks,
