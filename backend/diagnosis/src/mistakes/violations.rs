@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use skep_model::{CallSite, Finding, FindingKind, RankState, Violation};
+use skep_model::{CallSite, Finding, FindingKind, RankSnapshot, RankState, Violation};
 
 use super::{Occurrences, add_occurrences};
 use crate::findings::{Observation, finding, subject};
@@ -25,9 +25,25 @@ pub(crate) struct LocalMistake {
 /// Returns the mistakes in the order in which the ranks made them, since a later one often follows
 /// from an earlier one.
 pub(crate) fn local_mistakes(world: &World) -> Vec<LocalMistake> {
+    let is_waiting = |rank: &Rank| rank.snapshot.doing == RankState::Waiting;
+    mistakes_among(world, |snapshot| &snapshot.violations, is_waiting)
+}
+
+/// Returns the arguments that are mistakes only if a rank has failed because of them. A rank may
+/// have done so after the call returned its error, as long as it has made no further call.
+pub(crate) fn excused_mistakes(world: &World) -> Vec<LocalMistake> {
+    mistakes_among(world, |snapshot| snapshot.excused.as_slice(), |_| true)
+}
+
+/// `is_interrupted` says whether a rank's last call may be why it ended.
+fn mistakes_among(
+    world: &World,
+    violations_of: fn(&RankSnapshot) -> &[Violation],
+    is_interrupted: fn(&Rank) -> bool,
+) -> Vec<LocalMistake> {
     let mut by_key = BTreeMap::new();
     for &rank in world.ranks.values() {
-        for (position, violation) in rank.snapshot.violations.iter().enumerate() {
+        for (position, violation) in violations_of(rank.snapshot).iter().enumerate() {
             let key = Key {
                 kind: violation.kind,
                 site: rank.site(violation.site),
@@ -51,13 +67,14 @@ pub(crate) fn local_mistakes(world: &World) -> Vec<LocalMistake> {
     mistakes.sort_by_key(|(_, occurrences)| occurrences.example.0);
     mistakes
         .into_iter()
-        .map(|(key, occurrences)| local_mistake(&key, occurrences))
+        .map(|(key, occurrences)| local_mistake(&key, occurrences, is_interrupted))
         .collect()
 }
 
 fn local_mistake<'a>(
     key: &Key<'a>,
     occurrences: Occurrences<'a, (usize, &Violation)>,
+    is_interrupted: fn(&Rank) -> bool,
 ) -> LocalMistake {
     let (_, violation) = occurrences.example;
     let ranks = occurrences.ranks;
@@ -79,8 +96,7 @@ fn local_mistake<'a>(
         None => sentences.clone(),
     };
 
-    let is_in_the_call =
-        |rank: &&Rank| rank.snapshot.doing == RankState::Waiting && rank.current_site() == key.site;
+    let is_in_the_call = |rank: &&Rank| is_interrupted(rank) && rank.current_site() == key.site;
     let interrupted_ranks = ranks
         .iter()
         .filter(is_in_the_call)

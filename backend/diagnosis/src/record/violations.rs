@@ -9,19 +9,31 @@ impl TableReader<'_> {
     pub fn violations(&mut self) -> Vec<Violation> {
         let mut violations = Vec::new();
         for raw in table!(self.file, violations, self.header.violations) {
-            let Some(kind) = kind_of(raw.rule) else {
-                continue;
-            };
-            violations.push(Violation {
-                kind,
-                site: self.site(raw.site),
-                other_site: (raw.other_site != layout::UNKNOWN).then(|| self.site(raw.other_site)),
-                count: clamped(raw.count),
-                message: printable(&raw.message),
-                advice: printable(&raw.advice),
-            });
+            violations.extend(self.violation(&raw));
         }
+        violations.extend(self.suspicion(layout::CERTAIN));
         violations
+    }
+
+    /// Returns the suspected argument, if the suspicion is of this kind.
+    pub fn suspicion(&mut self, kind: i64) -> Option<Violation> {
+        let rows = table!(
+            self.file,
+            suspicion,
+            i64::from(self.header.suspicion == kind)
+        );
+        self.violation(rows.first()?)
+    }
+
+    fn violation(&mut self, raw: &layout::Violation) -> Option<Violation> {
+        Some(Violation {
+            kind: kind_of(raw.rule)?,
+            site: self.site(raw.site),
+            other_site: (raw.other_site != layout::UNKNOWN).then(|| self.site(raw.other_site)),
+            count: clamped(raw.count),
+            message: printable(&raw.message),
+            advice: printable(&raw.advice),
+        })
     }
 }
 
@@ -40,6 +52,7 @@ fn kind_of(rule: i64) -> Option<FindingKind> {
         layout::WINDOW_RACE => FindingKind::WindowRace,
         layout::MESSAGE_RACE => FindingKind::MessageRace,
         layout::THREAD_MISUSE => FindingKind::ThreadMisuse,
+        layout::UNRECEIVED_MESSAGE => FindingKind::UnreceivedMessage,
         layout::TYPE_MISMATCH => FindingKind::TypeMismatch,
         _ => return None,
     })
