@@ -150,6 +150,9 @@ void set_reduction(Collective *collective, Word count, Word type, Word operation
     int i = reduction_index(operation);
     collective->reduction = i + 1;
     collective->step.reduction = reductions[i].text;
+    if (i == REDUCTIONS - 1) {
+        name_own_reduction(&collective->step, operation);
+    }
     collective->step.received = block_of(collective, count, type);
 }
 

@@ -29,6 +29,9 @@ void send_to(Collective *collective, int member, Number bytes);
 bool set_root(Collective *collective, Word root);
 void set_reduction(Collective *collective, Word count, Word type, Word operation);
 
+/* own_reductions.c */
+void name_own_reduction(Step *step, Handle operation);
+
 /* collective_log.c */
 void log_step(Collective *collective);
 /* Publishes a block that goes to a member or comes from one, before the step is logged. */

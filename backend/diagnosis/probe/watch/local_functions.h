@@ -68,7 +68,7 @@ COUNTED(Unpack, unpack, 7, pass_on, LOCAL_CALL)
 COUNTED(Reduce_local, reduce_local, 5, pass_on, LOCAL_CALL)
 
 /* Operations, hints and error handlers. */
-COUNTED(Op_create, op_create, 3, pass_on, LOCAL_CALL)
+COUNTED(Op_create, op_create, 3, watch_operation_creation, LOCAL_CALL)
 PLAIN(Op_free, op_free, 1, pass_on, LOCAL_CALL)
 PLAIN(Info_create, info_create, 1, pass_on, LOCAL_CALL)
 PLAIN(Info_dup, info_dup, 2, pass_on, LOCAL_CALL)

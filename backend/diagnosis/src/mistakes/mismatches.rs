@@ -1,8 +1,8 @@
 //! A message must be received as the type that it was sent as, and into a buffer with room for it.
+//! A ready send must also find its receive posted.
 
 use std::collections::BTreeMap;
 
-use skep_model::words::count;
 use skep_model::{CallSite, Finding, FindingKind, MessageCount, Operation, OperationKind};
 
 use super::{Occurrences, add_occurrences, senders_and_receivers};
@@ -12,6 +12,7 @@ use crate::world::{Rank, World};
 
 /// A search looks at no more than this many receives of a channel or a rank.
 const MAX_EXAMINED_RECEIVES: usize = 64;
+const READY_SENDS: [&str; 3] = ["MPI_Rsend", "MPI_Irsend", "MPI_Rsend_init"];
 
 /// The sender's and the receiver's tallies of a message whose types differ.
 struct TypeMismatch<'a> {
@@ -128,6 +129,75 @@ fn type_mismatch_finding(occurrences: Occurrences<(Rank, TypeMismatch)>) -> Find
     two_sided_finding(FindingKind::TypeMismatch, sending, receiving, advice)
 }
 
+/// Finds a ready send that began before its receive was posted. Only the clocks of one node can be
+/// compared, and only the first message of each tally has a time.
+pub(super) fn early_ready_send<'a>(
+    world: &World<'a>,
+    messages: &MessageIndex<'a>,
+) -> Option<Finding> {
+    // Otherwise ordinals do not show which receive a message has matched.
+    let is_ordered = |rank: Rank| {
+        rank.has_tallies()
+            && !rank.snapshot.may_have_threads
+            && rank.posted_receives().next().is_none()
+    };
+
+    senders_and_receivers(world)
+        .filter(|&(sender, receiver)| {
+            sender.node == receiver.node && is_ordered(sender) && is_ordered(receiver)
+        })
+        .find_map(|(sender, receiver)| {
+            let mut channels = messages.channels(sender, receiver)?.values();
+            channels.find_map(|channel| early_ready_send_in(channel, sender, receiver))
+        })
+}
+
+fn early_ready_send_in(channel: &Channel, sender: Rank, receiver: Rank) -> Option<Finding> {
+    if channel.received.iter().any(|tally| tally.is_disordered) {
+        return None;
+    }
+    let (sent, received) = channel
+        .sent
+        .iter()
+        .filter(|sent| READY_SENDS.contains(&sender.site(sent.site).call.as_str()))
+        .find_map(|sent| {
+            let mut receives = channel.received.iter();
+            let received = receives.find(|received| {
+                received.first == sent.first && received.first_posted_ns > sent.first_posted_ns
+            })?;
+            Some((sent, received))
+        })?;
+
+    let send_site = sender.site(sent.site);
+    let receive_site = receiver.site(received.site);
+    let sending = Side {
+        ranks: vec![sender],
+        site: send_site,
+        action: format!(
+            "began a ready send in {}{}",
+            send_site.call,
+            send_site.location()
+        ),
+    };
+    let receiving = Side {
+        ranks: vec![receiver],
+        site: receive_site,
+        action: format!(
+            "posted the receive only later, in {}{}",
+            receive_site.call,
+            receive_site.location()
+        ),
+    };
+    let advice =
+        "A ready send may begin only once its receive is posted. If in doubt, use MPI_Send.";
+    Some(two_sided_finding(
+        FindingKind::RequestMisuse,
+        sending,
+        receiving,
+        advice,
+    ))
+}
+
 /// Finds the message that was too long for a rank that ended inside a receive.
 pub(crate) fn truncation<'a>(
     world: &World<'a>,
@@ -163,8 +233,8 @@ fn truncation_finding(
 ) -> Finding {
     let send_site = sender.site(sent.site);
     let receive_site = receiver.site(receive.site);
-    let size = count(sent.last_bytes, "byte");
-    let room = count(receive.bytes.unwrap_or(0), "byte");
+    let size = sender.amount(sent.last_bytes, sent.last_datatype);
+    let room = receiver.amount(receive.bytes.unwrap_or(0), receive.datatype);
 
     let sending = Side {
         ranks: vec![sender],

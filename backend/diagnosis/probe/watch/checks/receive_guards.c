@@ -211,7 +211,7 @@ void watch_on_bad_access(void) {
                   "Complete it first, as with MPI_Wait.",
     };
     lock();
-    report(mistake, "%s{here} the %s of %s{there}, before that operation had completed.",
+    report(mistake, "%s the %s of %s{there} before that operation had completed. It did so{here}.",
            was_write() ? "changed" : "read", buffer->name, buffer->site->function->name);
     unlock();
 }

@@ -11,8 +11,21 @@ static Mistake misuse(const CallSite *site, const CallSite *other_site, const ch
     return (Mistake){REQUEST_MISUSE, site, other_site, advice};
 }
 
-/* An extension of MPI can make requests that the watch does not see. So an unknown handle is
- * certainly wrong only if it is one that has ended, and that no such request can have got since. */
+/* An extension of MPI can make requests that the watch does not see. Returns whether one of those
+ * can have got the handle of a request that has ended. */
+static bool may_be_reused(Handle handle, const CallSite *origin) {
+#ifdef OPEN_MPI
+    (void)handle;
+    Handler *handler = origin->function->handler;
+    return handler != watch_send && handler != watch_receive;
+#else
+    /* The top two bits are 1 in the handles that all complete requests share. */
+    (void)origin;
+    return handle >> 30 != 1;
+#endif
+}
+
+/* Returns true if the handle is only suspect. */
 static COLD bool check_unknown(const Call *call, Handle handle) {
     if (handle == mpi.no_request || record->header.lost_at) {
         return false;
@@ -23,7 +36,7 @@ static COLD bool check_unknown(const Call *call, Handle handle) {
                       "A copy of a request is no longer valid once the request has ended."),
                "gave %s{here} a request from %s{there} that had already been completed or freed.",
                name_of(call->site), name_of(origin));
-        return false;
+        return may_be_reused(handle, origin);
     }
     report(misuse(call->site, NULL,
                   "A request must come from a call such as MPI_Isend, or be MPI_REQUEST_NULL."),
