@@ -111,21 +111,21 @@ PROGRAM(fields_in_another_order, 2, "type_mismatch", "{MPI_INT, MPI_DOUBLE}") {
         MPI_Irecv(in, 3, pair, 0, 0, WORLD, requests), MPI_Wait(requests, IGNORE); /* here */
 }
 
-PROGRAM(too_long, 2, "truncation", "Rank 0 sent 16 bytes (tag 0)") {
+PROGRAM(too_long, 2, "truncation", "Rank 0 sent 4 MPI_INT (tag 0)") {
     if (rank == 0)
         MPI_Send(out, 4, MPI_INT, 1, 0, WORLD); /* here */
     else
         MPI_Recv(in, 2, MPI_INT, 0, 0, WORLD, IGNORE); /* here */
 }
 
-PROGRAM(too_long_for_a_request, 2, "truncation", "room for only 8 bytes in MPI_Irecv") {
+PROGRAM(too_long_for_a_request, 2, "truncation", "room for only 2 MPI_INT in MPI_Irecv") {
     if (rank == 0)
         MPI_Send(out, 4, MPI_INT, 1, 0, WORLD); /* here */
     else
         MPI_Irecv(in, 2, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, requests), MPI_Wait(requests, IGNORE); /* here */
 }
 
-PROGRAM(too_long_for_one_of_all, 2, "truncation", "room for only 8 bytes in MPI_Irecv") {
+PROGRAM(too_long_for_one_of_all, 2, "truncation", "room for only 2 MPI_INT in MPI_Irecv") {
     if (rank == 0)
         MPI_Send(out, 4, MPI_INT, 1, 0, WORLD); /* here */
     else

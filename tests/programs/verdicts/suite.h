@@ -6,7 +6,7 @@
  *
  * Parts of a name have a meaning. A faulty program with "strict" runs in strict mode. One with
  * "thread", "funneled" or "serialized" asks for that thread level. The name "all" runs every
- * program that is for this many ranks and that needs no thread level, one after the other. */
+ * correct program that is for this many ranks and that needs no thread level, one after the other. */
 #include <mpi.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,13 +28,13 @@ static inline void dawdle(void) { usleep(1300000); }
 
 static struct {
     const char *name;
-    int ranks;
+    int ranks, is_faulty;
     void (*run)(void);
 } programs[256], *last = programs;
 
 #define PROGRAM(name, ranks, ...) \
     static void name(void); \
-    __attribute__((constructor)) static void add_##name(void) { *last++ = (__typeof__(*last)){#name, ranks, name}; } \
+    __attribute__((constructor)) static void add_##name(void) { *last++ = (__typeof__(*last)){#name, ranks, sizeof #__VA_ARGS__ > 1, name}; } \
     static __attribute__((noinline)) void name(void)
 
 static int thread_level(const char *name) {
@@ -54,7 +54,7 @@ int main(int argc, char **argv) {
     for (__typeof__(last) program = programs; program < last; program++) {
         if (!strcmp(argv[1], program->name)) {
             program->run();
-        } else if (!strcmp(argv[1], "all") && program->ranks == size && thread_level(program->name) == MPI_THREAD_SINGLE) {
+        } else if (!strcmp(argv[1], "all") && !program->is_faulty && program->ranks == size && thread_level(program->name) == MPI_THREAD_SINGLE) {
             program->run();
             MPI_Barrier(WORLD);
         }
