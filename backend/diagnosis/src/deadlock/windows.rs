@@ -210,3 +210,109 @@ fn disputed_fence<'a>(world: &World<'a>, rank: Rank<'a>, window: CommunicatorId)
         obstacle.peers.first()?
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use skep_model::windows::{OneSided, Window, WindowEvent, WindowLock, WindowPeer, WindowWait};
+    use skep_model::{
+        LaunchRecords, Operation, OperationKind, RankRecords, RankSnapshot, RankState, WaitMode,
+    };
+
+    use crate::deadlock::find_deadlock;
+    use crate::world::worlds;
+
+    const WINDOW: u64 = 7;
+
+    /// Returns a rank that has locked these targets, and has been in the unlock of the last one for
+    /// a second.
+    fn unlocking(rank: u32, targets: &[u32], bytes: u64) -> RankSnapshot {
+        let locked = |&peer: &u32| WindowPeer {
+            window: WINDOW,
+            peer,
+            lock: Some(WindowLock {
+                is_exclusive: true,
+                site: 0,
+            }),
+            ..WindowPeer::default()
+        };
+        let peer = targets.last().copied();
+        RankSnapshot {
+            rank,
+            doing: RankState::Waiting,
+            still_cpu_ms: 1000,
+            needs: Some(WaitMode::All),
+            operations: vec![Operation {
+                kind: OperationKind::Window,
+                is_awaited: true,
+                communicator: WINDOW,
+                peer,
+                ..Operation::default()
+            }],
+            records: Some(RankRecords::default()),
+            one_sided: Some(OneSided {
+                windows: vec![Window {
+                    id: WINDOW,
+                    ..Window::default()
+                }],
+                peers: Some(targets.iter().map(locked).collect()),
+                wait: Some(WindowWait {
+                    window: WINDOW,
+                    event: WindowEvent::Unlock,
+                    peer,
+                    bytes,
+                }),
+                ..OneSided::default()
+            }),
+            ..RankSnapshot::default()
+        }
+    }
+
+    fn is_deadlocked(ranks: Vec<RankSnapshot>) -> bool {
+        let size = ranks.len() as u32;
+        let launches = [LaunchRecords {
+            size,
+            members: vec![(WINDOW, vec![(0, size - 1)])],
+            ranks,
+            ..LaunchRecords::default()
+        }];
+        let node = "n1".parse().unwrap();
+        find_deadlock(&worlds([(&node, &launches[..])])[0], |_| true).is_some()
+    }
+
+    #[test]
+    fn ranks_that_each_hold_the_lock_that_the_other_needs_are_deadlocked() {
+        assert!(is_deadlocked(vec![
+            unlocking(0, &[0, 1], 4),
+            unlocking(1, &[1, 0], 4)
+        ]));
+    }
+
+    #[test]
+    fn ranks_that_queue_for_one_lock_are_not_deadlocked() {
+        assert!(!is_deadlocked(vec![
+            unlocking(0, &[0], 4),
+            unlocking(1, &[0], 4)
+        ]));
+    }
+
+    #[test]
+    fn a_rank_that_may_still_be_moving_its_data_is_not_deadlocked() {
+        assert!(!is_deadlocked(vec![
+            unlocking(0, &[0, 1], 1 << 30),
+            unlocking(1, &[1, 0], 4)
+        ]));
+    }
+
+    #[test]
+    fn a_lock_may_really_be_held_by_a_rank_that_still_runs() {
+        let running = RankSnapshot {
+            rank: 2,
+            ..RankSnapshot::default()
+        };
+        assert!(!is_deadlocked(vec![
+            unlocking(0, &[0, 1], 4),
+            unlocking(1, &[1, 0], 4),
+            running
+        ]));
+    }
+}
