@@ -2,7 +2,7 @@
 
 import { expect } from "@playwright/test";
 import { test } from "./cluster.ts";
-import { expectAccessible, fill, follow, navigate, press, verdict } from "./steps.ts";
+import { expectAccessible, expectPageAccessible, fill, follow, navigate, press, verdict } from "./steps.ts";
 
 test("one click in strict mode shows a hidden deadlock, with its graph and its line", async ({ page, cluster }) => {
   await cluster.createFirstAdmin(page);
@@ -12,7 +12,11 @@ test("one click in strict mode shows a hidden deadlock, with its graph and its l
   await expect(verdict(page)).toContainText("2 ranks finished");
   await follow(page, "Whole profile");
   await expect(page.getByRole("region", { name: "Traffic" }).getByText("4 B")).toHaveCount(2);
-  await page.goBack();
+  await expect(page.locator(".message-arrows .message")).toHaveCount(2);
+  await follow(page, "By time");
+  await page.locator(".message-arrows circle.call-send").first().click();
+  await expect(page.locator(".source-line:target")).toContainText("/* buffered */");
+  await follow(page, "job 1");
 
   await press(page, "Run in strict mode");
   await expect(verdict(page)).toContainText("Deadlock. Rank 0 waits in MPI_Send for rank 1");
@@ -26,7 +30,7 @@ test("one click in strict mode shows a hidden deadlock, with its graph and its l
   await expect(page.getByLabel("Ranks now")).toContainText("polls with MPI_Iprobe at stuck.c");
   await press(page, "Cancel");
   await expect(verdict(page)).toContainText("Cancelled");
-  await expectAccessible(page, ["jobs/2", "jobs/1/profile"]);
+  await expectAccessible(page, ["jobs/2", "jobs/1/source?file=stuck.c", "jobs/1/profile"]);
 });
 
 test("two scaling studies are started from the pages, and compared on one plot", async ({ page, cluster }) => {
@@ -73,4 +77,26 @@ test("a finding links to its examples, and folds away what mpirun says of it", a
 
   await follow(page, "Early exit: a wrong and a right example");
   await expect(page.getByRole("heading", { name: "Wrong" })).toBeVisible();
+});
+
+test("the editor shades a run's hottest lines, and two runs are compared", async ({ page, cluster }) => {
+  await cluster.createFirstAdmin(page);
+  await page.locator("input[type=file]").setInputFiles("tests/programs/sampling/hot.c");
+  await fill(page, { Arguments: "200" });
+  await press(page, "Run");
+  await expect(verdict(page)).toContainText("finished");
+  await press(page, "Edit a copy");
+  await expect(page.locator(".cm-content")).toContainText("Spends known amounts");
+
+  await press(page, "Run");
+  await expect(page.locator("#report")).toContainText("Job 2");
+  await expect(page.getByLabel("Hottest lines")).toContainText("of the computing, mostly in memcpy");
+  await expect(page.getByTitle(/of the computing, mostly in memcpy/)).toHaveText(/^\d+%$/);
+
+  await expectPageAccessible(page);
+
+  await follow(page, "Profile");
+  await follow(page, "Compare with another job");
+  await expect(page.getByRole("region", { name: "Lines" })).toContainText("memcpy(to, from, size)");
+  await expectAccessible(page, ["jobs/2/profile", "jobs/2/compare"]);
 });

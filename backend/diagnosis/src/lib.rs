@@ -10,6 +10,7 @@
 
 mod activity;
 mod boilerplate;
+pub mod build_checks;
 mod contexts;
 mod deadlock;
 mod findings;

@@ -6,6 +6,9 @@ use std::sync::LazyLock;
 use regex_lite::{Captures, Regex};
 use skep_model::{Finding, Frame, Severity, SourceMark};
 
+use crate::build_checks::BuildWarning;
+use crate::findings::capitalized;
+
 const MAX_MARKS: usize = 200;
 const MAX_MATCHES_PER_PATTERN: usize = 10 * MAX_MARKS;
 const MAX_MESSAGE_CHARS: usize = 500;
@@ -48,7 +51,14 @@ pub fn marks<'a>(
     for output in outputs {
         for pattern in PATTERNS.iter() {
             let matches = pattern.captures_iter(output).take(MAX_MATCHES_PER_PATTERN);
-            marks.extend(matches.filter_map(|found| mark_of_message(&found, output, root, files)));
+            for found in matches {
+                let Some(mark) = mark_of_message(&found, output, root, files) else {
+                    continue;
+                };
+                if !is_also_finding(&found[0], &mark, findings) {
+                    marks.push(mark);
+                }
+            }
         }
     }
 
@@ -57,6 +67,16 @@ pub fn marks<'a>(
     marks.sort_by_key(|mark| mark.severity);
     marks.truncate(MAX_MARKS);
     marks
+}
+
+/// Returns whether a message is a warning of the build's checks that a finding marks already.
+fn is_also_finding(message: &str, mark: &SourceMark, findings: &[Finding]) -> bool {
+    BuildWarning::parse(message).is_some_and(|warning| {
+        let place = Some(format!("{}:{}", mark.file, mark.line));
+        findings.iter().any(|finding| {
+            finding.kind == warning.kind && finding.lines().any(|line| line == place)
+        })
+    })
 }
 
 fn marks_of_finding(finding: &Finding) -> Vec<SourceMark> {
@@ -107,7 +127,10 @@ fn mark_of_message(
     } else {
         Severity::Error
     };
-    let message = found[5].trim_end().trim_end_matches(" at (1)");
+    let message = match BuildWarning::parse(&found[0]) {
+        Some(warning) => format!("{} {}", capitalized(warning.message), warning.advice),
+        None => found[5].trim_end().trim_end_matches(" at (1)").to_owned(),
+    };
 
     Some(SourceMark {
         file: resolve_file(&found[1], &folders, files)?,

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Dependency, EarlySignal, Email, FilePath, JobFile, JobGroup, MailEvent, Name, NodeRequirements,
-    Timestamp, Variant, Variants,
+    Dependency, EarlySignal, Email, FilePath, JobFile, JobGroup, JobId, MailEvent, Name,
+    NodeRequirements, Timestamp, Variant, Variants, argument_at_size,
 };
 
 /// A checked spec with its defaults filled in.
@@ -63,6 +63,9 @@ pub struct Plan {
     /// The job is a rerun, and was given the files that the original had inherited.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_inherited_files: bool,
+    /// The job was made by running this one again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rerun_of: Option<JobId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub early_signal: Option<EarlySignal>,
     /// This is set if the job works in a home folder or a group's folder, and not on a copy.
@@ -134,6 +137,12 @@ impl Plan {
         }
     }
 
+    /// Whether this is a scaling study whose problem grows with its ranks.
+    pub fn is_weak_study(&self) -> bool {
+        let variants = self.job_group.as_ref().map(|group| &group.variants);
+        matches!(variants, Some(Variants::Scaling { is_weak: true, .. }))
+    }
+
     /// Returns the plan of one member of this group.
     pub fn for_variant(&self, variant: Variant) -> Self {
         let ranks = variant.ranks.unwrap_or(self.ranks);
@@ -143,6 +152,14 @@ impl Plan {
             nodes: self.nodes.map(|nodes| nodes.min(ranks)),
             ..self.clone()
         };
+        if self.is_weak_study() {
+            for argument in &mut plan.args {
+                // The study would not have been accepted with a formula that cannot be read.
+                if let Ok(sized) = argument_at_size(argument, ranks) {
+                    *argument = sized;
+                }
+            }
+        }
         if let Some(run) = variant.listed {
             plan.nodes = run.nodes;
             plan.threads = run.threads;

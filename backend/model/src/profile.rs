@@ -38,6 +38,9 @@ pub struct Profile {
     /// This says why there can be no `advice`, if the run's times would mislead.
     #[serde(default)]
     pub unjudged: Option<Unjudged>,
+    /// The longest that any rank waited for a processor, as a part of the run from 0 to 1.
+    #[serde(default)]
+    pub starved_share: f64,
     #[serde(default)]
     pub computing: Computing,
     /// The start of the rank that took the longest to call `MPI_Init`.
@@ -144,6 +147,11 @@ impl Profile {
     /// A profile lists at most this many of the costliest calls.
     pub const MAX_CALLS: usize = 500;
 
+    /// Returns the index of the launch that took longest.
+    pub fn longest_of(launches: &[Self]) -> Option<usize> {
+        (0..launches.len()).max_by_key(|&index| launches[index].elapsed_ns)
+    }
+
     /// Returns the time of all ranks together.
     pub fn rank_time_ns(&self) -> u64 {
         self.ranks.iter().fold(0, |sum, rank| {
@@ -167,11 +175,6 @@ impl Profile {
             summary += &format!(" {}", efficiency.sentence());
         }
         summary
-    }
-
-    /// Returns the index of the launch that took longest. A job's advice is that launch's.
-    pub fn longest(launches: &[Self]) -> Option<usize> {
-        (0..launches.len()).max_by_key(|&index| launches[index].elapsed_ns)
     }
 
     /// Returns the call that a span or a message refers to.

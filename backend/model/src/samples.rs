@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::Frame;
+use crate::words::nanoseconds;
 
 /// The samples of one rank, from `MPI_Init` to `MPI_Finalize`. The job can forge them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -13,7 +14,7 @@ use crate::Frame;
 pub struct RankSamples {
     /// The hottest addresses. Several may belong to one line.
     pub sites: Vec<SiteSamples>,
-    /// The thread that began MPI is the first. MPI's own threads are left out. A thread that starts
+    /// The main thread is the first. MPI's own threads are left out. A thread that starts
     /// after another has ended adds to that one's entry. This is empty if the rank has no samples.
     pub threads: Vec<ThreadTime>,
     /// The time that the rank's threads spent on regular files outside MPI, whether they were
@@ -94,13 +95,50 @@ impl RankSamples {
 }
 
 impl Computing {
+    /// Returns a sentence on the time that the lines and functions have shares of.
+    pub fn summary(&self) -> String {
+        /// A smaller part of the processor time is not worth a mention.
+        const LEAST_SHARE: u64 = 100;
+
+        let mut summary = format!(
+            "All threads together computed for {}.",
+            nanoseconds(self.busy_ns)
+        );
+        if self.spinning_ns > self.busy_ns / LEAST_SHARE {
+            summary += &format!(
+                " They spun for another {}, waiting for each other.",
+                nanoseconds(self.spinning_ns)
+            );
+        }
+        if self.file_io_ns > self.busy_ns / LEAST_SHARE {
+            summary += &format!(
+                " Files took {}, including the time blocked.",
+                nanoseconds(self.file_io_ns)
+            );
+        }
+        summary
+    }
+
     /// Returns a spot's part of all computing, from 0 to 1.
     pub fn share_of(&self, spot: &HotSpot) -> f64 {
         (spot.total_ns as f64 / self.busy_ns.max(1) as f64).min(1.0)
     }
 }
 
+impl StartupTime {
+    pub fn sentence(&self) -> String {
+        format!(
+            "The profile leaves out the {} before MPI_Init, and the {} inside it.",
+            nanoseconds(self.before_init_ns),
+            nanoseconds(self.init_ns),
+        )
+    }
+}
+
 impl HotSpot {
+    /// This stands for the functions of a library that have no public names.
+    pub const UNNAMED: &str = "unnamed functions";
+
     /// Returns a place such as `solve.c:41`, or else the library.
     pub fn place(&self) -> Option<String> {
         self.frame

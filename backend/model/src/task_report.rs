@@ -111,6 +111,9 @@ pub struct TaskResult {
     /// The first error of a build that a script ran, such as ` at ring.c:9: expected ';'`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub build_error: Option<String>,
+    /// The lines that the compilers' checks of MPI calls have printed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub build_warnings: Vec<String>,
     /// How the results of strict mode's trial runs differed, if they did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changed_result: Option<ChangedResult>,
@@ -153,6 +156,7 @@ impl TaskResult {
 
             notes: Vec::new(),
             build_error: None,
+            build_warnings: Vec::new(),
             changed_result: None,
             why_not_run: None,
             out_of_memory: false,

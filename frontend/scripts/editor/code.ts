@@ -12,6 +12,7 @@ import { EditorState, type Extension, Prec, type Text } from "@codemirror/state"
 import { EditorView, keymap } from "@codemirror/view";
 import { tags } from "@lezer/highlight";
 import { basicSetup } from "codemirror";
+import { type Heat, heatGutter } from "./heat.ts";
 
 /** An error or a warning that a job reported at a line of a file. */
 export interface Mark {
@@ -23,6 +24,11 @@ export interface Mark {
   /** The line's text and the file's length when the job ran. */
   text: string | null;
   lines_in_file: number;
+}
+
+/** A line that took this share of a job's computing. */
+export interface HotLine extends Mark {
+  share: number;
 }
 
 const LANGUAGES: [pattern: RegExp, load: () => Extension][] = [
@@ -101,6 +107,7 @@ export function newState(path: string, text: string, onEdit: (state: EditorState
       EditorView.lineWrapping,
       keymap.of([indentWithTab]),
       lintGutter(),
+      heatGutter,
       syntaxHighlighting(colours),
       theme,
       EditorView.contentAttributes.of({ "aria-label": `The text of ${path}`, tabindex: "0" }),
@@ -129,6 +136,12 @@ function findLine(mark: Mark, text: Text): number | undefined {
 
   const matches = Array.from({ length: text.lines }, (_, index) => index + 1).filter(isMatch);
   return matches.length === 1 ? matches[0] : undefined;
+}
+
+export function heatOf(hotLine: HotLine, text: Text): Heat | undefined {
+  const number = findLine(hotLine, text);
+  if (number === undefined) return undefined;
+  return { position: text.line(number).from, share: hotLine.share, message: hotLine.message };
 }
 
 /** The diagnostic reaches from the mark's column, or from its line's first word, to the end of that line. */

@@ -5,8 +5,9 @@ import { setDiagnostics } from "@codemirror/lint";
 import { EditorView } from "@codemirror/view";
 import { createButton, createElement, findElement, setQueryParameters, withRoot } from "../dom.ts";
 import { homeFileUrl, isProblem, request, requestJson, splitGroup } from "../requests.ts";
-import { diagnosticOf, emptyState, type Mark, newView } from "./code.ts";
+import { diagnosticOf, emptyState, type HotLine, heatOf, type Mark, newView } from "./code.ts";
 import { Drafts } from "./drafts.ts";
+import { setHeat } from "./heat.ts";
 import { OpenFile } from "./open-file.ts";
 import { drawTree } from "./tree.ts";
 
@@ -47,6 +48,7 @@ export class Project {
   private readonly drafts: Drafts;
   /** The last job's marks are kept for the files that have not been opened yet. */
   private marks: Mark[] = [];
+  private hotLines: HotLine[] = [];
   private actionError = "";
   private shownError = "";
 
@@ -157,18 +159,24 @@ export class Project {
     for (const [path, openFile] of this.openFiles) this.showMarks(path, openFile);
   }
 
+  setHotLines(hotLines: HotLine[]): void {
+    this.hotLines = hotLines;
+    this.setMarks(this.marks);
+  }
+
   private showMarks(path: string, openFile: OpenFile): void {
     const isShown = openFile.state.doc === this.view.state.doc && path === this.current;
     const state = isShown ? this.view.state : openFile.state;
     const diagnostics = this.marks
       .filter(({ file }) => file === path)
       .flatMap((mark) => diagnosticOf(mark, state.doc) ?? []);
-    const change = setDiagnostics(state, diagnostics);
+    const heat = this.hotLines.filter(({ file }) => file === path).flatMap((line) => heatOf(line, state.doc) ?? []);
+    const changes = [setDiagnostics(state, diagnostics), { effects: setHeat.of(heat) }];
     if (isShown) {
-      this.view.dispatch(change);
+      this.view.dispatch(...changes);
       openFile.state = this.view.state;
     } else {
-      openFile.state = state.update(change).state;
+      openFile.state = state.update(...changes).state;
     }
   }
 

@@ -5,15 +5,17 @@ import { fieldsOf } from "../forms.ts";
 import { followFragments } from "../live/fragments.ts";
 import { LogPanel } from "../log/panel.ts";
 import { RequestError, request, requestJson } from "../requests.ts";
-import type { Mark } from "./code.ts";
+import type { HotLine, Mark } from "./code.ts";
 import type { Project } from "./project.ts";
 
 const MAX_CHOICES = 100;
+const HOT_LINES_LINKED = 3;
 
 export class Runs {
   private readonly log: LogPanel;
   private stop?: () => void;
   private shownMarks = "[]";
+  private shownHotLines = "[]";
   private isStarting = false;
 
   constructor(
@@ -35,9 +37,11 @@ export class Runs {
 
   watch(job: string): void {
     this.leave();
-    this.stop = followFragments(`/live/editor/jobs/${job}`, () =>
-      this.showMarks(findElement(this.workbench, "#report").dataset.marks ?? "[]"),
-    );
+    this.stop = followFragments(`/live/editor/jobs/${job}`, () => {
+      const { marks, hotLines } = findElement(this.workbench, "#report").dataset;
+      this.showMarks(marks ?? "[]");
+      this.showHotLines(hotLines ?? "[]");
+    });
     this.log.watch(job);
     setQueryParameters({ job });
     this.onJob(job);
@@ -47,6 +51,7 @@ export class Runs {
   leave(): void {
     this.stop?.();
     this.showMarks("[]");
+    this.showHotLines("[]");
     this.project.setMarks([]);
   }
 
@@ -63,6 +68,21 @@ export class Runs {
     this.project.setMarks(marks);
     const firstError = marks.find(({ file, severity }) => file === this.project.current && severity === "error");
     if (firstError) this.project.reveal(firstError);
+  }
+
+  /** Screen readers skip the editor's margin, so the hottest lines are listed as text too. */
+  private showHotLines(hotLinesJson: string): void {
+    if (hotLinesJson === this.shownHotLines) return;
+    this.shownHotLines = hotLinesJson;
+    const hotLines: HotLine[] = JSON.parse(hotLinesJson);
+    const items = hotLines.map((hotLine, index) => {
+      const place = `${hotLine.file}:${hotLine.line}`;
+      if (index >= HOT_LINES_LINKED) return createElement("li", "unseen", `${place} ${hotLine.message}`);
+      const open = () => this.project.runAction(() => this.project.open(hotLine.file, hotLine));
+      return createElement("li", "muted", createButton(place, open), ` ${hotLine.message}`);
+    });
+    findElement(this.workbench, "#hot-lines").replaceChildren(...items);
+    this.project.setHotLines(hotLines);
   }
 
   /** Draws a link to the mark's line, with its message unless the job's report already says that. */

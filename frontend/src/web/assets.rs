@@ -35,6 +35,7 @@ const STYLES: &str = concat!(
         "job.css",
         "log.css",
         "profile.css",
+        "speed.css",
         "editor.css",
         "terminal.css",
         "manual.css",

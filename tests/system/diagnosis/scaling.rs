@@ -21,7 +21,10 @@ fn a_study_builds_once_and_runs_each_size_in_turn_with_nothing_beside_it() {
     ada.starts(id);
     let beside = ada.submit_spec(json!({"command": "sleep 0.2"}));
     cluster.restart_server();
-    ada.ends(id, "completed");
+    assert_has(
+        &ada.ends(id, "completed")["notes"],
+        "oversubscribed at its largest size",
+    );
 
     the_sizes_ran_in_turn_without_builds_of_their_own(&ada, id);
     no_two_runs_overlapped(&ada, id, beside);
@@ -119,6 +122,28 @@ fn skep_scale_leaves_out_a_size_that_fails_and_says_so() {
     );
 }
 
+#[test]
+fn a_weak_study_gives_each_size_its_own_arguments() {
+    let cluster = Cluster::start();
+    let user = &cluster.admin;
+    let amdahl = program("amdahl.c");
+    let stdout = user.prints(&format!(
+        "scale {} --weak --sizes 1,2 --repeats 1 -- 0 {{100*ranks}}",
+        amdahl.display()
+    ));
+    assert_has(stdout, "SCALED SPEED-UP");
+
+    let points = results(user, 1)["points"].take();
+    let time_ratio = median(&points[0], "time_s") / median(&points[1], "time_s");
+    assert!((median(&points[1], "efficiency") - time_ratio).abs() < 1e-9);
+    assert!(median(&points[1], "time_s") >= 0.099);
+    assert!(points[1]["before_init_s"].as_f64().unwrap() > 0.0);
+
+    let run = points[1]["runs"][0]["job"].as_i64().unwrap();
+    let again = user.rerun(run, json!({"hold": true})).json();
+    assert_eq!(again["spec"]["args"], json!(["0", "200"]));
+}
+
 fn submit_study(user: &User, spec: Value) -> Reply {
     user.upload(spec, &[("amdahl.c", source("amdahl.c").as_bytes())])
 }
@@ -132,6 +157,10 @@ fn a_study_that_cannot_mean_much_is_refused_or_remarked_on() {
         (json!({"ranks": 1, "scaling": {}}), "two sizes or more"),
         (json!({"scaling": {"sizes": [0, 2]}}), "at least 1 rank"),
         (json!({"scaling": {"repeats": 21}}), "1 to 20 repeats"),
+        (
+            json!({"scaling": {"weak": true}, "args": ["{ranks+1}"]}),
+            "cannot work out {ranks+1}",
+        ),
         (json!({"scaling": {"repeat": 2}}), "unknown field `repeat`"),
         (json!({"scaling": {}, "array": "1-3"}), "both an array and"),
         (

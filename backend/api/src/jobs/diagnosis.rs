@@ -5,11 +5,11 @@ use axum::extract::State;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use skep_engine::Engine;
-use skep_model::{JobId, RankActivity, Scaling, SourceMark};
+use skep_model::{Comparison, JobId, RankActivity, Scaling, SourceMark};
 use skep_protocol::rest::{Diagnosis, List, Profiles};
 
 use crate::http::caller::Caller;
-use crate::http::extract::Path;
+use crate::http::extract::{Path, Query};
 use crate::http::problem::Result;
 
 /// Show what went wrong in a job, and where.
@@ -73,6 +73,40 @@ pub(super) async fn profile(
 ) -> Result<Json<Profiles>> {
     let launches = engine.jobs.diagnosis.profiles(&user, id).await?;
     Ok(Json(Profiles { launches }))
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct OtherJob {
+    /// The job to compare with. The default is the job that this one was rerun from, or else your
+    /// last earlier job of the same name.
+    with: Option<i64>,
+}
+
+/// Compare a job's profile with another's.
+///
+/// The job is `after` in the answer, and the other is `before`. You must be able to see both.
+#[utoipa::path(
+    get,
+    path = "/api/v1/jobs/{id}/comparison",
+    tag = "jobs",
+    operation_id = "compare_job_profiles",
+    params(("id" = i64, Path), OtherJob),
+    responses((status = 200, description = "The two profiles, side by side.", body = Comparison))
+)]
+pub(super) async fn comparison(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(id): Path<JobId>,
+    Query(other): Query<OtherJob>,
+) -> Result<Json<Comparison>> {
+    Ok(Json(
+        engine
+            .jobs
+            .diagnosis
+            .comparison(&user, id, other.with.map(JobId))
+            .await?,
+    ))
 }
 
 /// Download a job's timeline.

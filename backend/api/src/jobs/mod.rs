@@ -43,6 +43,7 @@ pub(crate) fn routes() -> OpenApiRouter<Engine> {
         .routes(routes!(diagnosis::marks))
         .routes(routes!(diagnosis::ranks))
         .routes(routes!(diagnosis::profile))
+        .routes(routes!(diagnosis::comparison))
         .routes(routes!(diagnosis::trace))
         .routes(routes!(diagnosis::scaling))
         .routes(routes!(diagnosis::scaling_csv))

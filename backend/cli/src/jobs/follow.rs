@@ -11,8 +11,8 @@ use skep_protocol::rest::{Job, LiveFrame, Output};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-use super::findings;
 use super::status::StatusReporter;
+use super::{findings, speed};
 use crate::advice::choices_as_flags;
 use crate::terminal::{attach_to_job, local, typed_input};
 
@@ -90,6 +90,7 @@ pub(crate) async fn attend(client: &Client, job: Job, tag_ranks: bool) -> anyhow
     }
     status.update(&ended);
     findings::report(client, &ended, &findings);
+    speed::report(&speed::fetch(client, &ended).await);
     if let Some(outcome) = &ended.outcome
         && let Some(choices) = &outcome.choices
     {

@@ -4,7 +4,7 @@ use skep_client::Client;
 use skep_model::{JobId, JobState};
 use skep_protocol::rest::JobFilter;
 
-use super::{findings, follow, listing};
+use super::{findings, follow, listing, speed};
 use crate::output::{Clock, print, print_json, print_list};
 
 #[derive(clap::Subcommand)]
@@ -117,10 +117,13 @@ pub(crate) async fn show_job(client: &Client, id: JobId) -> anyhow::Result<()> {
     let job = client.job(id, 0).await?;
     let metrics = client.job_metrics(id).await?;
     let findings = findings::fetch(client, &job).await;
-    Ok(print(listing::job_facts(
+    let mut facts = listing::job_facts(
         &job,
         &metrics,
         &findings::describe(client, &job, &findings),
         &Clock::system(),
-    ))?)
+    );
+    let advice = speed::fetch(client, &job).await;
+    facts.add("Why it is slow", speed::describe(&advice).join("\n"));
+    Ok(print(facts)?)
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use skep_client::Client;
 use skep_model::words::{count, percent, short_time};
-use skep_model::{JobId, Scaling, ScalingPoint, ScalingSpec};
+use skep_model::{JobId, Scaling, ScalingSpec};
 
 use super::follow;
 use super::submit::SubmitOptions;
@@ -42,6 +42,9 @@ pub struct StudyOptions {
     /// Runs at each size [default: 3].
     #[arg(long, value_name = "N")]
     repeats: Option<u32>,
+    /// The problem grows with the ranks; an argument such as '{1000*ranks}' gives its size.
+    #[arg(long)]
+    weak: bool,
     #[command(flatten)]
     format: Format,
 }
@@ -73,6 +76,7 @@ async fn run_study(client: &Client, options: StudyOptions) -> anyhow::Result<Exi
     submission.spec.scaling = Some(ScalingSpec {
         sizes: options.sizes,
         repeats: options.repeats,
+        weak: options.weak.then_some(true),
     });
     if is_dry_run {
         submission.print_plan(client, options.format.json).await?;
@@ -112,29 +116,31 @@ async fn print_results(client: &Client, jobs: &[JobId], format: &Format) -> anyh
 
 fn print_study(study: &Scaling) -> io::Result<()> {
     let sizes = count(study.points.len() as u64, "size");
+    let kind = if study.weak { "weak scaling " } else { "" };
     print(format_args!(
-        "Job {} ({}), at {sizes}:",
+        "Job {} ({}), {kind}at {sizes}:",
         study.job, study.name
     ))?;
-    print(point_table(&study.points))?;
+    print(point_table(study))?;
     for remark in study.verdict().iter().chain(&study.remarks) {
         print(remark)?;
     }
     Ok(())
 }
 
-fn point_table(points: &[ScalingPoint]) -> Table<8> {
+fn point_table(study: &Scaling) -> Table<9> {
     let mut table = Table::titled([
         "RANKS",
         "RUNS",
         "TIME",
         "SPREAD",
-        "SPEED-UP",
+        &study.speedup_name().to_uppercase(),
         "EFFICIENCY",
         "IN MPI",
+        "BEFORE MPI_INIT",
         "",
     ]);
-    for point in points {
+    for point in &study.points {
         let median_time = point.time_s.map(|time| short_time(time.median));
         let spread = point
             .time_s
@@ -153,6 +159,7 @@ fn point_table(points: &[ScalingPoint]) -> Table<8> {
             or_blank(speedup),
             or_blank(efficiency),
             or_blank(point.mpi_share.map(percent)),
+            or_blank(point.before_init_s.map(short_time)),
             or_blank(point.oversubscribed.then_some("oversubscribed")),
         ]);
     }

@@ -1,7 +1,7 @@
 //! The routes that submit jobs, act on them, and read what they have done.
 
 use reqwest::Method;
-use skep_model::{FilePath, JobId, JobSpec, Phase, RankActivity, Scaling, Share};
+use skep_model::{Comparison, FilePath, JobId, JobSpec, Phase, RankActivity, Scaling, Share};
 use skep_protocol::rest::{
     Diagnosis, Extension, File, Job, JobFilter, JobMetrics, JobRecord, List, Plan, Profiles,
     RecordFilter, SendSignal,
@@ -193,6 +193,15 @@ impl Client {
 
     pub async fn profiles(&self, job: JobId) -> Result<Profiles, Error> {
         let request = self.api(Method::GET, &format!("jobs/{job}/profile"));
+        self.json(request).await
+    }
+
+    /// Without `other`, the server chooses an earlier job.
+    pub async fn comparison(&self, job: JobId, other: Option<JobId>) -> Result<Comparison, Error> {
+        let query = other
+            .map(|other| format!("?with={other}"))
+            .unwrap_or_default();
+        let request = self.api(Method::GET, &format!("jobs/{job}/comparison{query}"));
         self.json(request).await
     }
 

@@ -1,17 +1,23 @@
 //! Finds breaches of MPI's rules that a run may survive, in the last records of its ranks.
 
+mod build_warnings;
 mod collectives;
 mod leftovers;
 mod mismatches;
+mod negative_peers;
 mod violations;
+mod windows;
 
 use std::collections::BTreeMap;
 
 use skep_model::Finding;
 
+pub(crate) use build_warnings::build_mistake;
 pub(crate) use collectives::{blocking_disagreement_at, first_disagreement};
 pub(crate) use mismatches::truncation;
-pub(crate) use violations::{LocalMistake, local_mistakes};
+pub(crate) use negative_peers::NegativePeer;
+pub(crate) use violations::{LocalMistake, excused_mistakes, local_mistakes};
+pub(crate) use windows::window_mistakes;
 
 use crate::messages::MessageIndex;
 use crate::world::{Rank, World};
@@ -34,6 +40,8 @@ pub(crate) fn find_mistakes<'a>(world: &World<'a>, messages: &MessageIndex<'a>) 
     if findings.is_empty() {
         findings.extend(collectives::unequal_histories(world));
     }
+    findings.extend(negative_peers::negative_peers(world));
+    findings.extend(mismatches::early_ready_send(world, messages));
     findings.extend(leftovers::unreceived_messages(world, messages).take(MAX_FINDINGS_PER_KIND));
     findings.extend(leftovers::unfinished_requests(world).take(MAX_FINDINGS_PER_KIND));
     findings

@@ -1,5 +1,6 @@
 //! Works out what a run's last records add to its outcome.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use skep_model::words::count;
@@ -8,10 +9,11 @@ use skep_model::{
     Profile, RankState,
 };
 
+use crate::build_checks::BuildWarning;
 use crate::messages::MessageIndex;
 use crate::mistakes::{
-    LocalMistake, MAX_FINDINGS_PER_KIND, excused_mistakes, find_mistakes, first_disagreement,
-    local_mistakes, truncation, window_mistakes,
+    LocalMistake, MAX_FINDINGS_PER_KIND, build_mistake, excused_mistakes, find_mistakes,
+    first_disagreement, local_mistakes, truncation, window_mistakes,
 };
 use crate::performance::advice::RunConditions;
 use crate::performance::profile::profile;
@@ -23,6 +25,7 @@ use crate::world::{World, worlds};
 
 /// A stall of at least this length is reported when a job runs out of time.
 const SHORT_STALL: Duration = Duration::from_secs(3);
+const MAX_BUILD_WARNINGS: usize = 100;
 const MAX_MISTAKES: usize = 12;
 /// At most this many waiting ranks are examined for a truncated message.
 const MAX_EXAMINED_RANKS: usize = 256;
@@ -158,6 +161,35 @@ fn distinct(mistakes: impl Iterator<Item = Finding>) -> Vec<Finding> {
 }
 
 impl Explanation {
+    /// Adds the mistakes that the build has warned of, unless the run has shown them itself.
+    pub fn add_build_warnings<'a>(
+        &mut self,
+        nodes: impl IntoIterator<Item = (&'a NodeName, &'a [LaunchRecords])>,
+        warnings: &BTreeSet<BuildWarning>,
+    ) {
+        if warnings.is_empty() {
+            return;
+        }
+        let worlds = worlds(nodes);
+        for warning in warnings.iter().take(MAX_BUILD_WARNINGS) {
+            let Some(mistake) = worlds
+                .iter()
+                .find_map(|world| build_mistake(world, warning))
+            else {
+                continue;
+            };
+            let local = self.local_mistakes.iter().map(|local| &local.finding);
+            if !local
+                .chain(&self.mistakes)
+                .any(|found| mistake.is_repeated_by(found))
+            {
+                self.local_mistakes
+                    .retain(|local| !mistake.causes(&local.finding));
+                self.mistakes.push(mistake.finding);
+            }
+        }
+    }
+
     /// Returns all of the run's findings, and adds to `outcome` what they explain. A deadlock is not
     /// among them, since it was recorded when it was found.
     pub fn findings(

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 
 use skep_model::{CallCost, CallSite, Profile, RankTime, Span, Traffic};
 
+use super::advice::{RunConditions, advise, efficiency, starved_share};
+use super::arrows::arrows;
 use super::hot_spots;
 use crate::world::World;
 
@@ -13,7 +15,7 @@ const MAX_MATRIX_SIZE: u32 = 128;
 /// The probes keep fewer spans than this, unless the ranks are very many.
 const MAX_SPANS: usize = 20_000;
 
-pub(crate) fn profile(world: &World) -> Profile {
+pub(crate) fn profile(world: &World, conditions: &RunConditions) -> Profile {
     let ranks: Vec<RankTime> = world
         .ranks
         .values()
@@ -29,19 +31,22 @@ pub(crate) fn profile(world: &World) -> Profile {
         .collect();
     let mpi_ns: f64 = ranks.iter().map(|rank| rank.mpi_ns as f64).sum();
     let compute_ns: f64 = ranks.iter().map(|rank| rank.compute_ns as f64).sum();
-    let elapsed_ns = world
-        .ranks
-        .values()
-        .map(|rank| rank.snapshot.elapsed_ns)
-        .max();
+    let elapsed_ns = world.elapsed_ns();
 
     let calls = costliest_calls(world);
+    let call_indices: BTreeMap<&CallSite, u32> =
+        calls.iter().map(|(site, _)| *site).zip(0..).collect();
+    let arrows = arrows(world, |rank, site| {
+        call_indices.get(rank.site(site)).copied()
+    });
+    let skew_ns = arrows.rank_starts_ns.iter().copied().max().unwrap_or(0);
+    let advice = advise(world, conditions, skew_ns);
     let ranks_per_cell = world.size.div_ceil(MAX_MATRIX_SIZE);
     Profile {
         program: world.program.to_owned(),
-        elapsed_ns: elapsed_ns.unwrap_or(0),
+        elapsed_ns,
         mpi_share: mpi_ns / (mpi_ns + compute_ns).max(1.0),
-        timeline: timeline(world, &calls),
+        timeline: timeline(world, &call_indices),
         traffic: traffic(world, ranks_per_cell),
         computing: hot_spots::computing(world.ranks.values().copied()),
         startup: world
@@ -50,13 +55,14 @@ pub(crate) fn profile(world: &World) -> Profile {
             .filter_map(|rank| rank.snapshot.startup)
             .max_by_key(|startup| startup.before_init_ns),
         calls: calls.into_iter().map(|(_, cost)| cost).collect(),
+        efficiency: efficiency(&ranks, elapsed_ns),
         ranks,
         ranks_per_cell,
-        rank_starts_ns: Vec::new(),
-        messages: Vec::new(),
-        efficiency: None,
-        advice: Vec::new(),
-        unjudged: None,
+        rank_starts_ns: arrows.rank_starts_ns,
+        messages: arrows.messages,
+        unjudged: advice.as_ref().err().copied(),
+        advice: advice.unwrap_or_default(),
+        starved_share: starved_share(world),
         lost_at: world
             .ranks
             .values()
@@ -96,9 +102,8 @@ fn costliest_calls<'a>(world: &World<'a>) -> Vec<(&'a CallSite, CallCost)> {
     calls
 }
 
-/// A span refers to its call by the index in `calls`.
-fn timeline(world: &World, calls: &[(&CallSite, CallCost)]) -> Vec<Span> {
-    let indices: BTreeMap<&CallSite, u32> = calls.iter().map(|(site, _)| *site).zip(0..).collect();
+/// A span refers to its call by the index in the profile's `calls`.
+fn timeline(world: &World, indices: &BTreeMap<&CallSite, u32>) -> Vec<Span> {
     let spans = world.ranks.values().flat_map(|rank| {
         rank.snapshot.spans.iter().map(|span| Span {
             rank: rank.number(),

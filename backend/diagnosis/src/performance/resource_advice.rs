@@ -3,10 +3,30 @@
 use std::time::Duration;
 
 use skep_model::words::{count, mebibytes};
-use skep_model::{Job, NodeAssignment};
+use skep_model::{Interaction, Job, NodeAssignment, Profile, Unjudged};
 
 /// A shorter job gets no advice, since it spends most of its time on starting.
 const MIN_ELAPSED: Duration = Duration::from_secs(10);
+
+/// What the watch has seen of a job's use of its cores. The default is for a job without MPI.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct SeenLaunch {
+    pub ranks: usize,
+    /// The job's profile says why it used its cores badly, or the machine did not provide them.
+    pub is_explained: bool,
+}
+
+impl SeenLaunch {
+    pub(crate) fn longest_of(profiles: &[Profile]) -> Self {
+        let Some(profile) = Profile::longest_of(profiles).map(|index| &profiles[index]) else {
+            return Self::default();
+        };
+        Self {
+            ranks: profile.ranks.len(),
+            is_explained: !profile.advice.is_empty() || profile.unjudged == Some(Unjudged::Starved),
+        }
+    }
+}
 
 /// `busy_cores` is the mean number of busy cores so far. `peak_mb` gives the most memory that the
 /// job has been seen to hold on one node.
@@ -14,24 +34,41 @@ pub fn resource_advice(
     job: &Job,
     elapsed: Duration,
     busy_cores: f64,
+    launch: SeenLaunch,
     peak_mb: impl Fn(&NodeAssignment) -> u64,
 ) -> Vec<String> {
     if elapsed < MIN_ELAPSED {
         return Vec::new();
     }
-    let remarks = [core_advice(job, busy_cores), memory_advice(job, peak_mb)];
+    let remarks = [
+        core_advice(job, busy_cores, launch),
+        memory_advice(job, peak_mb),
+    ];
     remarks.into_iter().flatten().collect()
 }
 
-fn core_advice(job: &Job, busy_cores: f64) -> Option<String> {
-    let cores = job.cores();
+fn core_advice(job: &Job, busy_cores: f64, launch: SeenLaunch) -> Option<String> {
+    // A job that waits for its owner is idle by design.
+    if launch.is_explained || job.plan.interaction != Interaction::None {
+        return None;
+    }
+
+    // A job that has whole nodes to be undisturbed, as in a scaling study, is not meant to fill them.
+    let mut cores = job.cores();
+    if job.plan.exclusive {
+        cores = cores.min(job.plan.ranks.saturating_mul(job.plan.threads));
+    }
     let used_fraction = busy_cores / f64::from(cores);
     let is_wasteful = cores > 1 && used_fraction < 0.5;
     if !is_wasteful {
         return None;
     }
 
-    let advice = if (0.8..1.2).contains(&busy_cores) {
+    let advice = if launch.ranks >= cores as usize {
+        "Each had a rank, so the ranks slept, or waited for something outside MPI."
+    } else if busy_cores < 0.5 {
+        "It mostly slept, or waited for something such as a file."
+    } else if (0.8..1.2).contains(&busy_cores) {
         "Only one seems to have had work."
     } else {
         "With fewer it might start sooner, and run as fast."

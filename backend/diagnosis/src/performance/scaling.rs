@@ -1,8 +1,9 @@
 //! Works out the speed-up and the serial fraction from the runs of a scaling study.
 
-use skep_model::words::count;
+use skep_model::words::{count, short_time};
 use skep_model::{Job, JobState, ProfileTotals, Scaling, ScalingPoint, ScalingRun, Spread};
 
+use super::scaling_laws::{Law, Timing};
 use crate::outcome::explain::mentions_mistakes;
 
 /// In a run that is shorter than this, starting and stopping are much of what is measured.
@@ -17,6 +18,8 @@ pub struct Run {
     /// The totals of the run's profile, if it has one.
     pub totals: Option<ProfileTotals>,
     pub is_oversubscribed: bool,
+    /// The time before `MPI_Init`. It need be known for only one run of each size.
+    pub before_init_ns: Option<u64>,
 }
 
 /// Where the runs' times come from. All must be measured alike to be comparable.
@@ -27,14 +30,8 @@ enum Clock {
     WholeJob,
 }
 
-/// The median time of the runs of one size.
-#[derive(Clone, Copy)]
-struct Timing {
-    ranks: u32,
-    time_s: f64,
-}
-
 impl Timing {
+    /// Returns the median time of the runs of one size.
     fn of(point: &ScalingPoint) -> Option<Self> {
         Some(Self {
             ranks: point.ranks,
@@ -79,21 +76,35 @@ pub fn scaling(study: &Job, runs: &[Run]) -> Scaling {
         .iter()
         .map(|&ranks| point_for_size(ranks, runs, clock))
         .collect();
-    add_speedups(&mut points);
+    let law = if study.plan.is_weak_study() {
+        Law::Gustafson
+    } else {
+        Law::Amdahl
+    };
+    add_speedups(&mut points, law);
 
-    let fair_timings: Vec<Timing> = points
+    let fair_points: Vec<&ScalingPoint> = points
         .iter()
         .filter(|point| !point.oversubscribed)
-        .filter_map(Timing::of)
+        .collect();
+    let fair_timings: Vec<Timing> = fair_points
+        .iter()
+        .filter_map(|point| Timing::of(point))
         .collect();
     let mut remarks = remarks_on_runs(runs);
     remarks.extend(remarks_on_times(&points, clock));
+    if fair_timings.len() == 2 {
+        remarks.push("The serial fraction rests on only two sizes, so it is a rough guess.".into());
+    }
+    remarks.extend(remark_on_start(&points));
 
     Scaling {
         job: study.id,
         name: study.plan.name.clone(),
         state: study.state,
-        serial_fraction: serial_fraction(&fair_timings),
+        weak: law == Law::Gustafson,
+        serial_fraction: law.serial_fraction(&fair_timings),
+        serial_fraction_range: serial_fraction_range(&fair_points, law),
         remarks,
         points,
     }
@@ -117,6 +128,7 @@ fn point_for_size(ranks: u32, all_runs: &[Run], clock: Clock) -> ScalingPoint {
         oversubscribed: runs().any(|run| run.is_oversubscribed),
         time_s: spread(runs().filter_map(|run| run.time_s(clock))),
         mpi_share: spread(mpi_shares).map(|shares| shares.median),
+        before_init_s: runs().find_map(|run| Some(run.before_init_ns? as f64 / 1e9)),
         ..ScalingPoint::default()
     }
 }
@@ -131,14 +143,14 @@ fn spread(values: impl Iterator<Item = f64>) -> Option<Spread> {
 }
 
 /// Compares each size with the smallest one that has a time.
-fn add_speedups(points: &mut [ScalingPoint]) {
+fn add_speedups(points: &mut [ScalingPoint], law: Law) {
     let Some(base) = points.iter().find_map(Timing::of) else {
         return;
     };
-    let serial_time_s = f64::from(base.ranks) * base.time_s;
 
     for point in points {
         let Some(time) = point.time_s else { continue };
+        let serial_time_s = law.serial_time_s(base, point.ranks);
         let ratio_to_time = |reference_s: f64| Spread {
             median: reference_s / time.median,
             min: reference_s / time.max,
@@ -152,42 +164,48 @@ fn add_speedups(points: &mut [ScalingPoint]) {
                 ranks: point.ranks,
                 time_s: time.median,
             };
-            point.serial_fraction = serial_fraction(&[base, timing]);
+            point.serial_fraction = law.serial_fraction(&[base, timing]);
         }
     }
 }
 
-/// Fits Amdahl's law, `time = serial + parallel / ranks`, by least squares. The errors are relative
-/// to the times, or else the smallest size would decide.
-fn serial_fraction(timings: &[Timing]) -> Option<f64> {
-    if timings.len() < 2 {
-        return None;
-    }
+/// Returns the extremes of the serial fractions that single runs give, each against a run of the
+/// smallest size.
+fn serial_fraction_range(points: &[&ScalingPoint], law: Law) -> Option<Vec<f64>> {
+    let mut timed = points
+        .iter()
+        .filter_map(|point| Some((point.ranks, point.time_s?)));
+    let (base_ranks, base_time) = timed.next()?;
+    let fractions = timed.flat_map(|(ranks, time)| {
+        [(base_time.max, time.min), (base_time.min, time.max)].map(|(base_s, time_s)| {
+            law.serial_fraction(&[
+                Timing {
+                    ranks: base_ranks,
+                    time_s: base_s,
+                },
+                Timing { ranks, time_s },
+            ])
+        })
+    });
+    spread(fractions.flatten()).map(|fractions| vec![fractions.min, fractions.max])
+}
 
-    // Divided by the time, the law reads `1 = serial * x + parallel * y`.
-    let sum = |term: fn(f64, f64) -> f64| -> f64 {
-        timings
-            .iter()
-            .map(|timing| {
-                let x = 1.0 / timing.time_s;
-                let y = 1.0 / (timing.time_s * f64::from(timing.ranks));
-                term(x, y)
-            })
-            .sum()
+/// Work before `MPI_Init` is serial, and yet makes no difference to the speed-up.
+fn remark_on_start(points: &[ScalingPoint]) -> Option<String> {
+    const LEAST_SHARE: f64 = 0.1;
+
+    let is_slow_to_start = |point: &&ScalingPoint| match (point.before_init_s, point.time_s) {
+        (Some(before_s), Some(time)) => {
+            before_s > MIN_RELIABLE_TIME_S.max(LEAST_SHARE * time.median)
+        }
+        _ => false,
     };
-    let sum_xx = sum(|x, _| x * x);
-    let sum_xy = sum(|x, y| x * y);
-    let sum_yy = sum(|_, y| y * y);
-    let sum_x = sum(|x, _| x);
-    let sum_y = sum(|_, y| y);
-
-    // These solve the normal equations, but for a common divisor that cancels in the fraction.
-    let serial = sum_x * sum_yy - sum_y * sum_xy;
-    let parallel = sum_y * sum_xx - sum_x * sum_xy;
-    if parallel <= 0.0 {
-        return Some(1.0);
-    }
-    Some((serial / (serial + parallel)).clamp(0.0, 1.0))
+    let point = points.iter().rfind(is_slow_to_start)?;
+    Some(format!(
+        "With {}, the program runs for {} before MPI_Init. The times leave that out, so whole runs gain less.",
+        count(point.ranks, "rank"),
+        short_time(point.before_init_s?)
+    ))
 }
 
 /// Names the first run that failed, the first with a mistake, and the first of the wrong size.
@@ -270,56 +288,42 @@ fn is_noisy(point: &ScalingPoint) -> bool {
 mod tests {
     use super::*;
 
-    fn fit(timings: &[(u32, f64)]) -> Option<f64> {
-        let timings: Vec<Timing> = timings
-            .iter()
-            .map(|&(ranks, time_s)| Timing { ranks, time_s })
-            .collect();
-        serial_fraction(&timings)
-    }
-
-    #[test]
-    fn the_serial_fraction_of_an_exact_law_is_found_whatever_the_sizes() {
-        for (serial, sizes) in [
-            (0.1, &[1, 2, 4, 8][..]),
-            (0.25, &[2, 6]),
-            (0.0, &[1, 64]),
-            (1.0, &[1, 2, 3]),
-        ] {
-            let amdahl = |&ranks: &u32| (ranks, 8.0 * (serial + (1.0 - serial) / f64::from(ranks)));
-            let timings: Vec<_> = sizes.iter().map(amdahl).collect();
-            assert!(
-                (fit(&timings).unwrap() - serial).abs() < 1e-9,
-                "{serial} at {sizes:?}"
-            );
+    fn timed(ranks: u32, times: &[f64]) -> ScalingPoint {
+        ScalingPoint {
+            ranks,
+            time_s: spread(times.iter().copied()),
+            ..Default::default()
         }
     }
 
     #[test]
-    fn the_serial_fraction_stays_between_zero_and_one() {
-        assert_eq!(fit(&[(1, 8.0), (2, 3.0)]), Some(0.0));
-        assert_eq!(fit(&[(1, 1.0), (2, 9.0)]), Some(1.0));
+    fn a_weak_study_is_efficient_if_its_time_stays_the_same() {
+        let mut points = [timed(1, &[4.0]), timed(2, &[4.0]), timed(8, &[5.0])];
+        add_speedups(&mut points, Law::Gustafson);
+        let figures = points.map(|point| {
+            (
+                point.speedup.unwrap().median,
+                point.efficiency.unwrap().median,
+            )
+        });
+        assert_eq!(figures, [(1.0, 1.0), (2.0, 1.0), (6.4, 0.8)]);
     }
 
     #[test]
-    fn one_size_gives_no_serial_fraction() {
-        assert_eq!(fit(&[(1, 8.0)]), None);
+    fn the_range_of_the_serial_fraction_covers_the_fastest_and_the_slowest_run() {
+        let points = [&timed(1, &[8.0]), &timed(2, &[4.4, 4.6, 5.0])];
+        let range = serial_fraction_range(&points, Law::Amdahl).unwrap();
+        assert_eq!(format!("{range:.3?}"), "[0.100, 0.250]");
     }
 
     #[test]
     fn speed_up_is_against_the_smallest_size_that_has_a_time() {
-        let point = |ranks, times: &[f64]| ScalingPoint {
-            ranks,
-            time_s: spread(times.iter().copied()),
-            ..Default::default()
-        };
         let mut points = [
-            point(1, &[]),
-            point(2, &[9.0, 11.0]),
-            point(8, &[5.0, 2.5, 4.0]),
+            timed(1, &[]),
+            timed(2, &[9.0, 11.0]),
+            timed(8, &[5.0, 2.5, 4.0]),
         ];
-        add_speedups(&mut points);
-
+        add_speedups(&mut points, Law::Amdahl);
         let efficiencies = points
             .each_ref()
             .map(|point| Some(point.efficiency?.median));

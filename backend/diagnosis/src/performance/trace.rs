@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use skep_model::{CallCost, Profile, RankTime, Span};
+use skep_model::{CallCost, Message, MessageEnd, Profile, RankTime, Span};
 
 pub fn trace(profiles: &[Profile]) -> Value {
     let mut events = Vec::new();
@@ -33,14 +33,15 @@ pub fn trace(profiles: &[Profile]) -> Value {
         for span in &profile.timeline {
             events.push(span_event(pid, profile, span));
         }
+        for (index, message) in profile.messages.iter().enumerate() {
+            events.extend(message_events(pid, index, profile, message));
+        }
     }
     json!({"traceEvents": events, "displayTimeUnit": "ns"})
 }
 
 fn span_event(pid: u32, profile: &Profile, span: &Span) -> Value {
-    let cost = span
-        .call
-        .and_then(|index| profile.calls.get(index as usize));
+    let cost = profile.call(span.call);
     let call = cost.map_or("MPI", |cost| &cost.call);
     let name = if span.count == 1 {
         call.to_owned()
@@ -54,7 +55,7 @@ fn span_event(pid: u32, profile: &Profile, span: &Span) -> Value {
         "name": name,
         "pid": pid,
         "tid": thread_id(pid, span.rank),
-        "ts": microseconds(span.start_ns),
+        "ts": microseconds(span.start_ns.saturating_add(profile.start_of(span.rank))),
         "dur": microseconds(span.end_ns - span.start_ns),
         "args": {
             "rank": span.rank,
@@ -63,6 +64,36 @@ fn span_event(pid: u32, profile: &Profile, span: &Span) -> Value {
             "us_in_mpi": microseconds(span.mpi_ns),
         },
     })
+}
+
+/// Returns the two ends of a flow, which a viewer draws as an arrow between the spans around them.
+/// A message that was never received is an instant.
+fn message_events(pid: u32, index: usize, profile: &Profile, message: &Message) -> Vec<Value> {
+    let event = |phase: &str, name: &str, rank: u32, end: MessageEnd| {
+        json!({
+            "ph": phase,
+            "bp": "e",
+            "cat": "message",
+            "name": name,
+            "id": pid as usize * 100_000 + index,
+            "pid": pid,
+            "tid": thread_id(pid, rank),
+            "ts": microseconds(end.at_ns),
+            "args": {
+                "to": message.to,
+                "tag": message.tag,
+                "bytes": message.bytes,
+                "line": profile.call(end.call).and_then(CallCost::place),
+            },
+        })
+    };
+    match message.received {
+        Some(received) => vec![
+            event("s", "Message", message.from, message.sent),
+            event("f", "Message", message.to, received),
+        ],
+        None => vec![event("i", "Never received", message.from, message.sent)],
+    }
 }
 
 /// Perfetto takes thread 0 for the kernel's, and wants no id twice.

@@ -87,10 +87,10 @@ pub fn user_stack(calls: &[StackCall], frames_at: impl Fn(&StackCall) -> Vec<Fra
     }
 }
 
-/// The probe's own functions are named only if they stand in for MPI's.
+/// The probe's own functions are named only if they stand in for MPI's or for those of stdio.
 fn library_function(call: &StackCall) -> Option<String> {
     let symbol = call.symbol?;
-    if call.module.ends_with("/probe.so") && !is_mpi(symbol) {
+    if call.module.ends_with("/probe.so") && !is_mpi(symbol) && !is_stdio(symbol) {
         return None;
     }
     Some(plain_name(symbol))
@@ -123,6 +123,13 @@ fn add_frame(stack: &mut Stack, frame: Frame) {
 
 fn is_fortran_program(frame: &Frame) -> bool {
     frame.function.as_deref() == Some("MAIN__")
+}
+
+fn is_stdio(symbol: &str) -> bool {
+    const NAMES: [&str; 8] = [
+        "fclose", "fflush", "fgets", "fprintf", "fputs", "fread", "fscanf", "fwrite",
+    ];
+    NAMES.iter().any(|name| symbol.contains(name))
 }
 
 fn is_mpi(symbol: &str) -> bool {

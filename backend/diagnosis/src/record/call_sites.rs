@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use skep_model::CommunicatorId;
 
-const MAX_SITES: usize = 4096;
+const MAX_SITES: usize = 6144;
+/// Samples may not fill the table beyond this, so that they leave room for the sites of calls.
+const MAX_SITES_WITH_SAMPLES: usize = 2048;
 /// The members of all communicators together take about this many runs of ranks at most.
 const MAX_RUNS: usize = 1 << 16;
 
@@ -16,6 +18,17 @@ pub struct RawSite {
     pub address: u64,
     /// If there is a line, `module` is a Python source file.
     pub line: Option<u32>,
+    /// This is set if the site is not that of an MPI call, but a place where a rank has computed.
+    pub sampled: Option<SampledCode>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum SampledCode {
+    /// Only Python's functions come with their names. For others, `function` is empty.
+    UsersOwn {
+        function: String,
+    },
+    Installed,
 }
 
 #[derive(Default)]
@@ -41,6 +54,12 @@ impl CallSiteTable {
         self.indices.insert(site.clone(), index);
         self.sites.push(site);
         index
+    }
+
+    pub(super) fn add_sampled_site(&mut self, site: RawSite) -> Option<u32> {
+        let has_room =
+            self.sites.len() < MAX_SITES_WITH_SAMPLES || self.indices.contains_key(&site);
+        has_room.then(|| self.add_site(site))
     }
 
     pub(super) fn add_communicator(&mut self, id: CommunicatorId, members: &[i32]) {

@@ -150,10 +150,15 @@ impl JobDiagnosis {
         if job.state == JobState::Running && !trace.points.is_empty() {
             let peak_memory_mb =
                 |assignment: &NodeAssignment| self.monitor.peak_memory_mb(id, &assignment.node);
+            let launch = skep_diagnosis::SeenLaunch {
+                ranks: self.running.ranks.activities(id).len(),
+                is_explained: false,
+            };
             metrics.remarks = skep_diagnosis::resource_advice(
                 &job,
                 now().since(start),
                 trace.mean_cores(),
+                launch,
                 peak_memory_mb,
             );
         }

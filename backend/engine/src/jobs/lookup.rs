@@ -236,6 +236,9 @@ impl Jobs {
         let group = self.find(actor, Action::View, member.array).await?;
         let mut spec = group.spec.changed_by(job.spec.clone());
         if spec.scaling.take().is_some() {
+            if group.plan.is_weak_study() {
+                spec.args = Some(job.plan.args.clone());
+            }
             spec.ranks = Some(job.plan.ranks);
             spec.nodes = job.plan.nodes;
         } else {

@@ -1,6 +1,7 @@
 //! Submitting, controlling and looking at jobs, and the templates from which they can be made.
 
 pub(crate) mod build_reuse;
+mod comparison;
 pub(crate) mod control;
 pub(crate) mod diagnosis;
 pub(crate) mod drafts;

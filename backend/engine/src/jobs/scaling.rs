@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use skep_courses::spreadsheet::{text_cell, write_csv};
 use skep_diagnosis::Run;
-use skep_model::{Action, Job, JobId, Scaling, ScalingPoint, Spread, User};
+use skep_model::{Action, Job, JobId, JobState, Scaling, ScalingPoint, Spread, User};
 use skep_queue::NodeStatus;
 use skep_store::{JobQuery, Store};
 
@@ -62,15 +62,40 @@ impl ScalingStudies {
         };
         let members = self.store.jobs(&query).await?;
         let totals = self.store.members_totals(id).await?;
+        let before_init = self.times_before_init(&members).await?;
         let nodes = self.feed.nodes();
 
         let run = |job: Job| Run {
             totals: totals.get(&job.id).copied(),
+            before_init_ns: before_init.get(&job.id).copied(),
             is_oversubscribed: is_oversubscribed(&job, &nodes),
             job,
         };
         let runs: Vec<Run> = members.into_iter().map(run).collect();
         Ok(skep_diagnosis::scaling(&study, &runs))
+    }
+
+    /// Returns the time before `MPI_Init` for the first run of each size that succeeded. A whole
+    /// profile must be read for each, so the other runs go without.
+    async fn times_before_init(&self, members: &[Job]) -> Result<HashMap<JobId, u64>> {
+        let mut first_runs: HashMap<u32, JobId> = HashMap::new();
+        for job in members
+            .iter()
+            .filter(|job| job.state == JobState::Succeeded)
+        {
+            let first = first_runs.entry(job.plan.ranks).or_insert(job.id);
+            *first = job.id.min(*first);
+        }
+
+        let mut times = HashMap::new();
+        for id in first_runs.into_values() {
+            let launches = self.store.profiles(id).await?;
+            let before_init = launches
+                .iter()
+                .filter_map(|launch| Some(launch.startup?.before_init_ns));
+            times.extend(before_init.reduce(u64::saturating_add).map(|ns| (id, ns)));
+        }
+        Ok(times)
     }
 
     /// Returns the ids and the names of the actor's newest studies.
@@ -101,6 +126,8 @@ pub fn scaling_csv(study: &Scaling) -> Vec<u8> {
         "serial_fraction",
         "mpi_share",
         "oversubscribed",
+        "before_init_s",
+        "weak",
     ];
     let figure = |value: Option<f64>| value.map(|value| format!("{value:.6}")).unwrap_or_default();
     let median = |spread: Option<Spread>| figure(spread.map(|spread| spread.median));
@@ -126,6 +153,8 @@ pub fn scaling_csv(study: &Scaling) -> Vec<u8> {
             figure(point.serial_fraction),
             figure(point.mpi_share),
             point.oversubscribed.to_string(),
+            figure(point.before_init_s),
+            study.weak.to_string(),
         ]
     };
     write_csv(titles, study.points.iter().map(cells))

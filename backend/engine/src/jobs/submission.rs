@@ -203,7 +203,8 @@ impl Submissions {
             .await?
             .changed_by(at_once)
             .changed_by(changes);
-        let draft = self.drafts.of_rerun(actor, spec, upload, inputs).await?;
+        let mut draft = self.drafts.of_rerun(actor, spec, upload, inputs).await?;
+        draft.planned.plan.rerun_of = Some(id);
 
         let mut inherited = Vec::new();
         if draft.planned.plan.depends_on.is_empty() && !draft.planned.plan.starts_fresh {

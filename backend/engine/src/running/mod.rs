@@ -1,5 +1,6 @@
 //! What is known about running jobs only in memory. Nodes say it all again when they connect.
 
+pub(crate) mod build_warnings;
 pub(crate) mod images;
 pub(crate) mod input_waits;
 pub(crate) mod ranks;

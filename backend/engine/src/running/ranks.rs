@@ -1,10 +1,11 @@
 //! Keeps what the nodes' watchers report about the ranks of running jobs, and looks for deadlocks in it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Instant, SystemTime};
 
-use skep_diagnosis::{DeadlockMonitor, Step};
+use skep_diagnosis::build_checks::BuildWarning;
+use skep_diagnosis::{DeadlockMonitor, RunConditions, Step};
 use skep_model::{
     Finding, JobId, LaunchRecords, NodeName, RankActivity, Task, TaskId, WatchReport,
 };
@@ -24,10 +25,13 @@ type SharedRun = Arc<Mutex<WatchedRun>>;
 struct WatchedRun {
     task: TaskId,
     node_count: usize,
+    conditions: RunConditions,
     outboxes: BTreeMap<NodeName, mpsc::WeakSender<ToWorker>>,
     monitor: DeadlockMonitor,
     /// The records with which each node's task ended.
     last_records: BTreeMap<NodeName, Vec<LaunchRecords>>,
+    /// The warnings of the builds that a script has made itself.
+    build_warnings: BTreeSet<BuildWarning>,
 }
 
 /// What one job has forged must harm no other job, even if it should cause a panic here.
@@ -55,9 +59,11 @@ impl RankMonitors {
             let run = WatchedRun {
                 task: task.id,
                 node_count: task.hosts().len(),
+                conditions: RunConditions::of(task),
                 outboxes: BTreeMap::new(),
                 monitor: DeadlockMonitor::default(),
                 last_records: BTreeMap::new(),
+                build_warnings: BTreeSet::new(),
             };
             (task.id, Arc::new(Mutex::new(run)))
         };
@@ -135,28 +141,47 @@ impl RankMonitors {
     }
 
     /// Explains the run once its task has ended on every node, and returns `None` until then.
+    ///
+    /// `script_warnings` are from builds within this node's task, and `stored_warnings` gives those of
+    /// the job's own build.
     pub async fn on_end(
         &self,
         task: TaskId,
         node: &NodeName,
         records: Vec<LaunchRecords>,
+        script_warnings: &[String],
+        stored_warnings: impl Future<Output = Vec<BuildWarning>>,
     ) -> Option<Explained> {
-        let all_records = self.with_run(task.job, |run| {
+        let (all_records, conditions, mut warnings) = self.with_run(task.job, |run| {
             if run.task != task {
                 return None;
             }
             // The records are kept, since this end may be lost with its connection and come again.
             run.last_records.insert(node.clone(), records);
+            run.build_warnings.extend(
+                script_warnings
+                    .iter()
+                    .filter_map(|line| BuildWarning::parse(line)),
+            );
             let is_complete = run.last_records.len() == run.node_count;
             let has_any = run.last_records.values().any(|records| !records.is_empty());
-            (is_complete && has_any).then(|| run.last_records.clone())
+            (is_complete && has_any).then(|| {
+                (
+                    run.last_records.clone(),
+                    run.conditions.clone(),
+                    run.build_warnings.clone(),
+                )
+            })
         })?;
+
+        warnings.extend(stored_warnings.await);
 
         let explain = move || {
             let by_node = all_records
                 .iter()
                 .map(|(node, records)| (node, &records[..]));
-            let (explanation, profiles) = skep_diagnosis::explain(by_node);
+            let (mut explanation, profiles) = skep_diagnosis::explain(by_node.clone(), &conditions);
+            explanation.add_build_warnings(by_node, &warnings);
             Explained {
                 explanation,
                 profiles: (!profiles.is_empty()).then(|| pack_profiles(&profiles)),

@@ -21,6 +21,7 @@ use crate::queue::commands::{
     Command, Connection, NodeCommand, QueueHandle, SessionEvent, SessionId,
 };
 use crate::running::RunningJobs;
+use crate::running::build_warnings::build_warnings;
 use crate::settings::{LOG_SLACK_BYTES, Settings};
 use crate::support::now;
 use crate::workers::admission::NodeLogin;
@@ -325,11 +326,23 @@ impl Session<'_> {
             self.judge_build(task, &mut ended).await?;
         }
         let records = std::mem::take(&mut ended.result.watched);
+        // A log that cannot be read costs only those findings.
+        let stored_warnings = async {
+            build_warnings(&self.server.store, task.job)
+                .await
+                .unwrap_or_default()
+        };
         ended.explained = self
             .server
             .running
             .ranks
-            .on_end(task, &self.node, records)
+            .on_end(
+                task,
+                &self.node,
+                records,
+                &ended.result.build_warnings,
+                stored_warnings,
+            )
             .await;
         ended.peak_memory_mb = self.server.monitor.peak_memory_mb(task.job, &self.node);
 

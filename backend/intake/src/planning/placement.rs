@@ -112,7 +112,7 @@ enum QueueFit {
 impl QueueFit {
     fn of(queue: &Queue, plan: &Plan, cluster: &Cluster) -> Self {
         match cluster.shape_of(plan) {
-            Ok(shape) if oversubscription_note(&plan.into(), &shape).is_none() => Self::Fits,
+            Ok(shape) if oversubscription_note(plan, &shape).is_none() => Self::Fits,
             Ok(_) => Self::Oversubscribed,
             Err(NeverFits::NoNodes(_)) => Self::NoNodes,
             Err(_) if queue.admits(&cluster.user, &cluster.view.groups) => Self::Refused,

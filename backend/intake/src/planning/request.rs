@@ -60,6 +60,7 @@ pub(super) fn complete(
         may_requeue: spec.requeue == Some(true),
         starts_fresh: spec.inherit == Some(false),
         has_inherited_files: false,
+        rerun_of: None,
         run_files: Vec::new(),
         grading: None,
         early_signal: non_blank(&spec.signal).map(str::parse).transpose()?,

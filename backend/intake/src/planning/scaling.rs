@@ -1,6 +1,6 @@
 //! Lays out a scaling study.
 
-use skep_model::{Invalid, JobGroup, JobSpec, Plan, ScalingSpec};
+use skep_model::{Invalid, JobGroup, JobSpec, Plan, ScalingSpec, argument_at_size};
 use skep_scheduler::NeverFits;
 
 use crate::Cluster;
@@ -35,7 +35,13 @@ pub(super) fn lay_out(
     check(&sizes, repeats)?;
 
     plan.ranks = sizes[sizes.len() - 1];
-    plan.job_group = Some(JobGroup::scaling_study(sizes, repeats));
+    let is_weak = study.weak == Some(true);
+    if is_weak {
+        for argument in &plan.args {
+            argument_at_size(argument, plan.ranks)?;
+        }
+    }
+    plan.job_group = Some(JobGroup::scaling_study(sizes, repeats, is_weak));
     Ok(())
 }
 

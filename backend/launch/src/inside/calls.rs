@@ -27,6 +27,8 @@ pub(super) enum Call {
     IsStopping,
     LaunchEnded(LaunchEnd),
     Note(String),
+    /// A compiler's checks have printed this line, which a script may have kept out of its output.
+    BuildWarning(String),
     ChangedResult(ChangedResult),
     /// The shell has printed this message, which the script may have kept out of its output.
     ShellError(String),

@@ -69,6 +69,7 @@ pub(crate) enum FromInit {
     LaunchEnded(LaunchEnd),
     Note(String),
     BuildError(String),
+    BuildWarning(String),
     ChangedResult(ChangedResult),
     /// The task's command cannot be run, for the reason that this sentence gives.
     NotRun(String),

@@ -6,6 +6,7 @@ use std::fs;
 use std::time::Duration;
 
 use anyhow::Context;
+use skep_diagnosis::build_checks::BuildWarning;
 use skep_model::{ChangedResult, ExceededLimit, Exit, RankEnd, RemoteStart, Report, TaskEnd};
 
 use super::Supervisor;
@@ -17,6 +18,7 @@ pub(super) const FULL_DISK_RETRY: Duration = Duration::from_millis(200);
 const MAX_FAILED_RANKS: usize = 64;
 /// The number is even, so that the last report is that the job no longer waits.
 const MAX_INPUT_REPORTS: u32 = 100_000;
+const MAX_BUILD_WARNINGS: usize = 100;
 const MAX_NOTES: usize = 20;
 const MAX_NOTE_CHARS: usize = 500;
 
@@ -48,6 +50,7 @@ impl Supervisor<'_> {
                     highest_first: short_line(&change.highest_first),
                 });
             }
+            FromInit::BuildWarning(line) => self.record_build_warning(line),
             FromInit::NotRun(reason) => self.result.why_not_run = Some(short_line(&reason)),
             FromInit::RemoteStart(start) => self.report_remote_start(start),
             FromInit::RemoteExit(exit) => self.spool.report(&Report::RemoteExit(exit)),
@@ -81,6 +84,14 @@ impl Supervisor<'_> {
         let notes = &mut self.result.notes;
         if notes.len() < MAX_NOTES && !notes.contains(&note) {
             notes.push(note);
+        }
+    }
+
+    fn record_build_warning(&mut self, line: String) {
+        let warnings = &mut self.result.build_warnings;
+        let is_valid = BuildWarning::parse(&line).is_some();
+        if is_valid && warnings.len() < MAX_BUILD_WARNINGS && !warnings.contains(&line) {
+            warnings.push(line);
         }
     }
 

@@ -37,7 +37,13 @@ pub enum Variants {
     },
     /// The members take these numbers of ranks in turn, so that a drift in the cluster's speed
     /// affects all sizes alike. The sizes are in rising order.
-    Scaling { indices: Indices, sizes: Vec<u32> },
+    Scaling {
+        indices: Indices,
+        sizes: Vec<u32>,
+        /// The problem grows with the ranks, and the arguments may hold formulas for its size.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_weak: bool,
+    },
     /// The members differ only in their index.
     Array { indices: Indices },
 }
@@ -67,12 +73,13 @@ pub struct Variant<'a> {
 
 impl JobGroup {
     /// A study runs each size `repeats` times, and one run at a time.
-    pub fn scaling_study(sizes: Vec<u32>, repeats: u32) -> Self {
+    pub fn scaling_study(sizes: Vec<u32>, repeats: u32, is_weak: bool) -> Self {
         let indices: Vec<u32> = (1..=sizes.len() as u32 * repeats).collect();
         Self {
             variants: Variants::Scaling {
                 indices: Indices::from_sorted(&indices),
                 sizes,
+                is_weak,
             },
             limit: Some(1),
         }
@@ -374,13 +381,13 @@ mod tests {
     #[test]
     fn a_stored_study_keeps_its_sizes() {
         let study = stored(r#"{"indices": [1, 2, 3, 4], "limit": 1, "sizes": [1, 2]}"#);
-        assert_eq!(study, JobGroup::scaling_study(vec![1, 2], 2));
+        assert_eq!(study, JobGroup::scaling_study(vec![1, 2], 2, false));
         assert_eq!(stored(&serde_json::to_string(&study).unwrap()), study);
     }
 
     #[test]
     fn a_study_takes_its_sizes_in_turn() {
-        let study = JobGroup::scaling_study(vec![1, 4], 2);
+        let study = JobGroup::scaling_study(vec![1, 4], 2, false);
         let variants = (0..).map_while(|place| study.variant(place));
         let ranks: Vec<u32> = variants.filter_map(|variant| variant.ranks).collect();
         assert_eq!(ranks, [1, 4, 1, 4]);

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use skep_diagnosis::SeenLaunch;
 use skep_model::records::LeftoverFolder;
 use skep_model::{Cause, Event, Finding, JobId, NodeAssignment, NodeName, Outcome, TaskResult};
 use skep_protocol::worker::{Collected, ToWorker};
@@ -48,7 +49,7 @@ fn reports_of(active: &ActiveJob) -> Vec<(&NodeName, &TaskOutcome)> {
         .collect()
 }
 
-fn judge_run(active: &ActiveJob) -> Verdict {
+fn judge_run(active: &ActiveJob, launch: SeenLaunch) -> Verdict {
     let job = active.job();
     let reports = reports_of(active);
     let results: Vec<_> = reports
@@ -72,7 +73,7 @@ fn judge_run(active: &ActiveJob) -> Verdict {
     }
     // Without every node's figures, advice on the job's size would mislead.
     if reports.len() == active.task.ends.len() {
-        notes.extend(advise_on_resources(active, &results));
+        notes.extend(advise_on_resources(active, &results, launch));
     }
 
     let left_behind = reports
@@ -93,7 +94,11 @@ fn judge_run(active: &ActiveJob) -> Verdict {
     }
 }
 
-fn advise_on_resources(active: &ActiveJob, results: &[(&NodeName, &TaskResult)]) -> Vec<String> {
+fn advise_on_resources(
+    active: &ActiveJob,
+    results: &[(&NodeName, &TaskResult)],
+    launch: SeenLaunch,
+) -> Vec<String> {
     let Some(elapsed_ms) = results.iter().map(|(_, result)| result.elapsed_ms).max() else {
         return Vec::new();
     };
@@ -106,6 +111,7 @@ fn advise_on_resources(active: &ActiveJob, results: &[(&NodeName, &TaskResult)])
         active.job(),
         Duration::from_millis(elapsed_ms),
         cpu_ms / elapsed_ms as f64,
+        launch,
         peak_memory_mb,
     )
 }
@@ -160,7 +166,7 @@ impl Queue {
             mut outcome,
             finding,
             notes,
-        } = judge_run(&self.jobs[id]);
+        } = judge_run(&self.jobs[id], explanation.longest_launch);
         let reports = reports_of(&self.jobs[id]);
         let changed_result = reports
             .iter()

@@ -290,7 +290,7 @@ impl Queue {
             let job = self.jobs[id].job();
             let note = shape
                 .as_ref()
-                .and_then(|shape| oversubscription_note(&Request::from(&job.plan), shape));
+                .and_then(|shape| oversubscription_note(&job.plan, shape));
             if job.shape != shape {
                 self.record(id, Event::LayoutChosen { shape, cause });
             }

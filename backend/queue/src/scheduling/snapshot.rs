@@ -201,16 +201,17 @@ impl QueueSnapshot {
         job.shape = check_feasible(&self.view, &job, now)?;
         check_queue_limit(&self.view, self.jobs(), &job, job.run_count())?;
 
+        let note = job
+            .shape
+            .as_ref()
+            .and_then(|shape| oversubscription_note(&job.plan, shape));
+
         job.id = JobId(i64::MAX);
         job.state = JobState::Queued;
         job.plan.job_group = None;
         job.scheduling.held_by = job.plan.starts_held.then(|| job.owner_name.clone());
         let claim = Claim::new(&job.owner_name, &job.plan);
         let request = Request::from(&job.plan);
-        let note = job
-            .shape
-            .as_ref()
-            .and_then(|shape| oversubscription_note(&request, shape));
 
         let is_due_for_slurm = self.view.is_slurms(&claim.needs.queue)
             && job.scheduling.awaiting.is_empty()

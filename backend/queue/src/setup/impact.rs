@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use skep_model::words::{count, join};
 use skep_model::{Job, Name, NodeName, Reservation, Setup, Timestamp};
 use skep_protocol::rest::Affected;
-use skep_scheduler::{ClusterView, Request, oversubscription_note};
+use skep_scheduler::{ClusterView, oversubscription_note};
 
 use crate::scheduling::feasibility::{ShapeChoice, ShapeChooser};
 use crate::setup::change::references;
@@ -209,7 +209,7 @@ fn effect_on_waiting(chooser: &mut ShapeChooser, active: &ActiveJob) -> Option<S
     }
     match chooser.choose(active, ShapeChoice::KeepIfPossible) {
         Ok(shape) if shape == *present => None,
-        Ok(shape) => oversubscription_note(&Request::from(&job.plan), &shape),
+        Ok(shape) => oversubscription_note(&job.plan, &shape),
         Err(cause) => Some(cause.to_string()),
     }
 }

@@ -6,7 +6,7 @@ mod rules;
 use std::collections::BTreeMap;
 
 use skep_model::words::{OVERSUBSCRIBED, count};
-use skep_model::{NodeRequirements, Shape, Timestamp};
+use skep_model::{NodeRequirements, Plan, Shape, Timestamp};
 
 use crate::placement::{Vacancy, allocated_cores, place, place_within};
 use crate::{Claim, ClusterView, Request};
@@ -125,21 +125,26 @@ pub fn choose_arch(cluster: &ClusterView, needs: &NodeRequirements) -> Option<St
 }
 
 /// Returns the warning for a job whose threads outnumber its cores.
-pub fn oversubscription_note(request: &Request, shape: &Shape) -> Option<String> {
+pub fn oversubscription_note(plan: &Plan, shape: &Shape) -> Option<String> {
     let Shape::Shares(shares) = shape else {
         return None;
     };
     let cores: u64 = shares.iter().map(|share| u64::from(share.cores)).sum();
-    let threads = u64::from(request.ranks) * u64::from(request.threads);
+    let threads = u64::from(plan.ranks) * u64::from(plan.threads);
     if threads <= cores {
         return None;
     }
 
-    Some(format!(
-        "{OVERSUBSCRIBED}, with {} on {}, so its timings mean little.",
-        describe_ranks(request),
-        count(cores, "core")
-    ))
+    let ranks = describe_ranks(&Request::from(plan));
+    let cores = count(cores, "core");
+    Some(if plan.sizes().is_empty() {
+        format!("{OVERSUBSCRIBED}, with {ranks} on {cores}, so its timings mean little.")
+    } else {
+        format!(
+            "{OVERSUBSCRIBED} at its largest size, with {ranks} on {cores}. The results mark the \
+             sizes that are, and leave them out of the serial fraction."
+        )
+    })
 }
 
 /// Returns words such as `4 ranks`, or `4 ranks of 2 threads`.

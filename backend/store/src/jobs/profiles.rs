@@ -97,6 +97,44 @@ impl Store {
             .collect())
     }
 
+    /// Returns the ids and the names of the owner's jobs before `before` that still have a profile,
+    /// with the newest first. The jobs that check hand-ins are hidden from their owner.
+    pub async fn profiled_jobs(
+        &self,
+        owner: UserId,
+        before: JobId,
+        name: Option<&str>,
+        limit: u32,
+    ) -> Result<Vec<(JobId, String)>> {
+        // Only the newest jobs are searched, so that a long history costs nothing.
+        let rows = sqlx::query!(
+            r#"SELECT id AS "id!", plan ->> 'name' AS "name!: String"
+               FROM (SELECT id, plan FROM jobs WHERE owner_id = ?1 AND id < ?2 ORDER BY id DESC LIMIT 2000)
+               JOIN job_profiles ON job_id = id
+               WHERE typeof(profiles) = 'blob' AND plan ->> 'grading' IS NULL
+                 AND (?3 IS NULL OR plan ->> 'name' = ?3)
+               ORDER BY id DESC LIMIT ?4"#,
+            owner.0,
+            before.0,
+            name,
+            limit
+        );
+        Ok(rows
+            .fetch_all(&self.readers)
+            .await?
+            .into_iter()
+            .map(|row| (JobId(row.id), row.name))
+            .collect())
+    }
+
+    pub async fn has_profile(&self, job: JobId) -> Result<bool> {
+        let row = sqlx::query_scalar!(
+            "SELECT job_id FROM job_profiles WHERE job_id = ? AND typeof(profiles) = 'blob'",
+            job.0
+        );
+        Ok(row.fetch_optional(&self.readers).await?.is_some())
+    }
+
     pub async fn profiles(&self, job: JobId) -> Result<Vec<Profile>> {
         let packed =
             sqlx::query_scalar!("SELECT profiles FROM job_profiles WHERE job_id = ?", job.0);

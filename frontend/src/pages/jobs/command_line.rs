@@ -73,6 +73,13 @@ fn skep_command(spec: &JobSpec, chosen: &[&str]) -> Result<String> {
     if let Some(repeats) = spec.scaling.as_ref().and_then(|study| study.repeats) {
         words.push(format!("--repeats={repeats}"));
     }
+    if spec
+        .scaling
+        .as_ref()
+        .is_some_and(|study| study.weak == Some(true))
+    {
+        words.push("--weak".into());
+    }
     if let Some(args) = &spec.args {
         words.push("--".into());
         words.extend_from_slice(args);

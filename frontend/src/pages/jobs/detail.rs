@@ -11,10 +11,11 @@ use skep_model::{
 };
 use skep_protocol::rest::{File, Image, Job, JobEvent, JobFilter};
 
+use super::advice::AdviceList;
 use super::finding::WaitGraph;
 use super::form::{self, JobForm};
 use super::list::JobTable;
-use super::profile::longest_launch;
+
 use super::ranks::RankTable;
 use super::scaling::ScalingCharts;
 use super::time_left::TimeLeft;
@@ -50,6 +51,8 @@ struct JobParts {
     ranks: Option<RankTable>,
     /// The profile of the job's longest launch.
     profile: Option<Profile>,
+    /// The job whose profile this one is most likely to be compared with.
+    earlier_run: Option<JobId>,
     study: Option<ScalingCharts>,
     queues: Vec<Queue>,
     /// This is empty unless the visitor may share the job.
@@ -76,9 +79,14 @@ impl JobParts {
         let mut profile = None;
         if job.state.is_final() {
             let mut launches = jobs.diagnosis.profiles(user, id).await?;
-            if let Some(index) = longest_launch(&launches) {
+            if let Some(index) = Profile::longest_of(&launches) {
                 profile = Some(launches.swap_remove(index));
             }
+        }
+
+        let mut earlier_run = None;
+        if profile.is_some() {
+            earlier_run = jobs.diagnosis.suggested_comparison(user, id).await?;
         }
 
         let mut study = None;
@@ -106,6 +114,7 @@ impl JobParts {
             files,
             history,
             profile,
+            earlier_run,
             study,
         })
     }
@@ -154,6 +163,13 @@ impl JobParts {
             ..self.job.spec.clone()
         };
         JobForm::of_spec(&spec).rerun_inputs()
+    }
+
+    fn arguments(&self) -> String {
+        JobForm::of_spec(&self.job.spec)
+            .given("args")
+            .unwrap_or_default()
+            .to_owned()
     }
 
     fn changes_with_time(&self) -> bool {

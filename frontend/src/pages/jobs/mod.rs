@@ -1,7 +1,10 @@
 //! Starting jobs, listing them, and following one job.
 
 mod actions;
+pub(crate) mod advice;
+mod arrows;
 pub(crate) mod command_line;
+mod comparison;
 mod detail;
 pub(crate) mod finding;
 pub(crate) mod form;
@@ -10,6 +13,7 @@ mod profile;
 pub(crate) mod ranks;
 mod scaling;
 mod sharing;
+pub(crate) mod source;
 pub(crate) mod submit;
 mod templates;
 pub(crate) mod time_left;
@@ -29,6 +33,8 @@ pub(super) fn routes() -> Router<Engine> {
         .route("/jobs/example", post(submit::run_example))
         .route("/jobs/{id}", get(detail::show))
         .route("/jobs/{id}/profile", get(profile::show))
+        .route("/jobs/{id}/source", get(source::show))
+        .route("/jobs/{id}/compare", get(comparison::show))
         .route("/jobs/{id}/cancel", post(actions::cancel))
         .route("/jobs/{id}/hold", post(actions::hold))
         .route("/jobs/{id}/collect", post(actions::collect))

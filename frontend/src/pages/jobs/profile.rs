@@ -8,6 +8,8 @@ use skep_engine::{Engine, Error};
 use skep_model::{CallCost, Profile, RankTime, Span, Traffic, words};
 use skep_protocol::rest::Job;
 
+use super::advice::AdviceList;
+use super::arrows::{MessageDiagram, Spacing};
 use crate::web::extract::{Path, Query, parse_job_id};
 use crate::web::page::{Result, html};
 use crate::web::session::Visitor;
@@ -22,6 +24,8 @@ const CALLS_SHOWN: usize = 40;
 pub(super) struct LaunchChoice {
     /// The launch's number, from 1. The default is the longest launch.
     launch: Option<usize>,
+    #[serde(default)]
+    spacing: Spacing,
 }
 
 #[derive(Template)]
@@ -32,6 +36,13 @@ struct ProfilePage {
     launches: Vec<Profile>,
     /// The index of the launch that is shown.
     chosen: usize,
+    spacing: Spacing,
+}
+
+impl ProfilePage {
+    fn diagram(&self, profile: &Profile) -> Option<MessageDiagram> {
+        MessageDiagram::of(self.job.id, self.chosen + 1, profile, self.spacing)
+    }
 }
 
 pub(super) async fn show(
@@ -44,7 +55,7 @@ pub(super) async fn show(
     let job = engine.jobs.lookup.get(user, parse_job_id(&id)?).await?;
     let launches = engine.jobs.diagnosis.profiles(user, job.id).await?;
     let chosen = match choice.launch {
-        None => longest_launch(&launches).unwrap_or(0),
+        None => Profile::longest_of(&launches).unwrap_or(0),
         Some(number) if (1..=launches.len()).contains(&number) => number - 1,
         Some(number) => {
             let missing = format!("launch {number} in the profile of job {}", job.id);
@@ -56,12 +67,8 @@ pub(super) async fn show(
         job,
         launches,
         chosen,
+        spacing: choice.spacing,
     }))
-}
-
-/// Returns the index of the launch that took longest.
-pub(super) fn longest_launch(launches: &[Profile]) -> Option<usize> {
-    (0..launches.len()).max_by_key(|&index| launches[index].elapsed_ns)
 }
 
 /// Returns `part / whole`, but never more than 1.
@@ -103,9 +110,7 @@ struct Block {
 
 impl Block {
     fn of(span: &Span, profile: &Profile) -> Self {
-        let cost = span
-            .call
-            .and_then(|index| profile.calls.get(index as usize));
+        let cost = profile.call(span.call);
         let call = cost.map_or("MPI", |cost| &cost.call);
 
         let mut subject = call.to_owned();
@@ -155,7 +160,7 @@ const CALL_CLASSES: [(&str, &[&str]); 5] = [
 ];
 
 /// Returns the CSS class that gives an MPI call its colour.
-fn call_class(call: &str) -> &'static str {
+pub(super) fn call_class(call: &str) -> &'static str {
     let call = call.to_lowercase();
     CALL_CLASSES
         .iter()

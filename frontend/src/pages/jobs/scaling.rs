@@ -55,10 +55,10 @@ struct Sample {
 }
 
 impl Measure {
-    fn title(self) -> &'static str {
+    fn title(self, study: &Scaling) -> &'static str {
         match self {
             Self::Time => "Time",
-            Self::Speedup => "Speed-up",
+            Self::Speedup => study.speedup_name(),
             Self::Efficiency => "Efficiency",
         }
     }
@@ -77,8 +77,9 @@ impl Measure {
     }
 
     /// Returns the value that perfect scaling from the first sample would give at this size.
-    fn ideal(self, ranks: f64, first: &Sample) -> f64 {
+    fn ideal(self, ranks: f64, first: &Sample, study: &Scaling) -> f64 {
         match self {
+            Self::Time if study.weak => first.spread.median,
             Self::Time => first.spread.median * f64::from(first.ranks) / ranks,
             Self::Speedup => ranks,
             Self::Efficiency => 1.0,
@@ -295,10 +296,11 @@ impl Plot {
             .collect();
         let mut ideals: Vec<Ideal> = series
             .iter()
-            .filter_map(|samples| samples.first())
-            .map(|first| Ideal {
-                at_min_ranks: measure.ideal(min_ranks, first),
-                at_max_ranks: measure.ideal(max_ranks, first),
+            .zip(studies)
+            .filter_map(|(samples, study)| Some((samples.first()?, study)))
+            .map(|(first, study)| Ideal {
+                at_min_ranks: measure.ideal(min_ranks, first, study),
+                at_max_ranks: measure.ideal(max_ranks, first, study),
             })
             .collect();
         ideals.dedup();
@@ -321,7 +323,7 @@ impl Plot {
         };
 
         Some(Self {
-            title: measure.title(),
+            title: measure.title(studies.first()?),
             x_ticks: axes.x_ticks(&sizes),
             y_ticks: ticks.iter().map(|&tick| axes.y_tick(tick)).collect(),
             ideals: ideals.iter().map(|ideal| axes.ideal_path(ideal)).collect(),

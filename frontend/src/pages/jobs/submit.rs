@@ -60,7 +60,11 @@ impl HomePage<'_> {
         match section {
             Section::Basic => inputs.push(self.form.scaling_checkbox()),
             Section::Running => {
-                inputs.extend([self.form.checks_select(true), self.form.repeats_input()]);
+                inputs.extend([
+                    self.form.checks_select(true),
+                    self.form.repeats_input(),
+                    self.form.weak_checkbox(),
+                ]);
             }
             Section::Scheduling | Section::Building => {}
         }

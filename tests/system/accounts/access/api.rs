@@ -106,6 +106,7 @@ const ROUTES: &[Row] = &[
     ("DELETE /api/v1/templates/{id}", [401, 404, 204, 404]),
     ("GET /api/v1/jobs/{id}/ranks", [401, 404, 200, 200]),
     ("GET /api/v1/jobs/{id}/profile", [401, 404, 200, 200]),
+    ("GET /api/v1/jobs/{id}/comparison", [401, 404, 422, 422]),
     ("GET /api/v1/jobs/{id}/trace", [401, 404, 200, 200]),
     ("GET /api/v1/jobs/{id}/scaling", [401, 404, 404, 404]),
     ("GET /api/v1/jobs/{id}/scaling.csv", [401, 404, 404, 404]),

@@ -60,6 +60,7 @@ impl Fixture {
             .fill_quiz(self.fill_course(route))
             .replace("{path}", "data")
             .replace("{file}", "add.c")
+            .replace("{id}/source", "{id}/source?file=data")
             .replace("shells/{id}", "shells/1")
             .replace("{digest}", &"0".repeat(64))
             .replace("users/{name}", "users/ada");

@@ -23,6 +23,8 @@ const ROUTES: &[Row] = &[
     ("POST /jobs/example", [TO_LOGIN, 303, 303, 303]),
     ("GET /jobs/{id}", [TO_LOGIN, 404, 200, 200]),
     ("GET /jobs/{id}/profile", [TO_LOGIN, 404, 200, 200]),
+    ("GET /jobs/{id}/compare", [TO_LOGIN, 404, 200, 200]),
+    ("GET /jobs/{id}/source", [TO_LOGIN, 404, 200, 200]),
     ("GET /jobs/{id}/files", [TO_LOGIN, 404, 200, 200]),
     ("POST /jobs/{id}/edit", [TO_LOGIN, 404, 303, 303]),
     ("POST /jobs/{id}/save", [TO_LOGIN, 404, 303, 303]),

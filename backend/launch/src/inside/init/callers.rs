@@ -54,6 +54,10 @@ impl Init<'_> {
                 caller.answer(0);
             }
             Call::Note(note) => self.note_and_answer(caller, Some(note))?,
+            Call::BuildWarning(line) => {
+                self.send(&FromInit::BuildWarning(line))?;
+                caller.answer(0);
+            }
             Call::ShellError(message) => {
                 let note = script_errors::notes_on_output(&message).pop();
                 self.note_and_answer(caller, note)?;

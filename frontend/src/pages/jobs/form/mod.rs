@@ -72,6 +72,7 @@ pub(crate) struct JobForm {
     checks: Checks,
     scaling: Checkbox,
     repeats: String,
+    weak: Checkbox,
     /// The browser's time zone, in which the earliest start is read.
     time_zone: String,
     /// The text for each of [`FIELDS`], by the name of its input.
@@ -120,6 +121,7 @@ impl JobForm {
         if let Some(study) = &spec.scaling {
             form.scaling.is_ticked = true;
             form.repeats = skep_model::words::join(study.repeats);
+            form.weak.is_ticked = study.weak == Some(true);
         }
 
         for field in fields_with_inputs() {
@@ -150,10 +152,11 @@ impl JobForm {
             }
         }
 
-        if self.scaling.is_ticked {
+        if self.scaling.is_ticked || self.weak.is_ticked {
             spec.scaling = Some(ScalingSpec {
                 sizes: None,
                 repeats: parse::number(&self.repeats, "repeats")?,
+                weak: self.weak.is_ticked.then_some(true),
             });
         }
         if spec.template.is_some() {
@@ -189,8 +192,8 @@ impl JobForm {
     }
 
     pub fn has_text_in(&self, section: Section) -> bool {
-        let has_repeats = section == Section::Running && parse::given(&self.repeats).is_some();
-        has_repeats
+        let describes_study = self.weak.is_ticked || parse::given(&self.repeats).is_some();
+        (section == Section::Running && describes_study)
             || fields_with_inputs()
                 .any(|field| field.section == section && self.text_to_read(field).is_some())
     }
@@ -253,6 +256,11 @@ impl JobForm {
 
     pub fn scaling_checkbox(&self) -> Input {
         Input::checkbox("scaling", "Scaling study", self.scaling)
+    }
+
+    pub fn weak_checkbox(&self) -> Input {
+        let label = "Weak scaling study: the problem grows, as with the argument {1000*ranks}";
+        Input::checkbox("weak", label, self.weak)
     }
 
     pub fn repeats_input(&self) -> Input {

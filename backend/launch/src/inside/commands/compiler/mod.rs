@@ -2,20 +2,24 @@
 //!
 //! They add what ordinary and older code counts on, for makefiles and batch scripts as much as for
 //! Skep's own command, and then call the MPI's own wrapper. The defaults come first, so that the
-//! user's flags win.
+//! user's flags win. After a compile, they check the buffers of its MPI calls.
 
+mod checked_line;
+mod checks;
 mod intel_flags;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
+use std::time::Instant;
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use skep_model::CompiledLanguage;
 
+use self::checks::Checks;
 use crate::inside::calls::note;
 
 /// These flags keep calls apart. Optimisation would merge calls that look alike, and a finding
@@ -113,13 +117,39 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
             command.env(name, gnu_compiler(wrapper.language));
         }
     }
+    let mut checks = None;
     if is_query(&given) {
         command.args(given);
     } else {
         wrapper.note_if_standing_in(&called);
-        command.args(wrapper.arguments(given));
+        let uses_gnu = wrapper.uses_gnu(&given);
+        let arguments = wrapper.arguments(given);
+        if uses_gnu {
+            checks = Checks::of(&arguments);
+        }
+        command.args(arguments);
     }
-    Err(command.exec()).with_context(|| format!("starting {}", wrapper.path.display()))
+
+    let exit = match checks {
+        Some(checks) => compile_and_check(command, &checks),
+        None => Err(command.exec()),
+    };
+    exit.with_context(|| format!("starting {}", wrapper.path.display()))
+}
+
+/// Ends as the compiler has ended, whatever becomes of the checks.
+fn compile_and_check(mut compile: Command, checks: &Checks) -> std::io::Result<ExitCode> {
+    let began = Instant::now();
+    let status = compile.status()?;
+    if let Some(signal) = status.signal() {
+        signal_hook::low_level::emulate_default_handler(signal)?;
+    }
+    if status.success() {
+        // The checks read whatever the compiler prints, and no surprise in that may fail a build.
+        std::panic::set_hook(Box::new(|_| std::process::exit(0)));
+        checks.run(&compile, began.elapsed());
+    }
+    Ok(ExitCode::from(status.code().unwrap_or(1) as u8))
 }
 
 /// Returns whether the line only asks about the wrapper, as CMake does. Such a line gets the
