@@ -20,7 +20,7 @@ struct route {
 /* Returns the library that implements MPI, whose own functions bypass the probe. */
 static void *open_mpi_library(void) {
     Dl_info symbol;
-    dladdr(dlsym(RTLD_DEFAULT, "PMPI_Comm_rank"), &symbol);
+    dladdr(dlsym(RTLD_DEFAULT, "PMPI_Get_library_version"), &symbol);
     return dlopen(symbol.dli_fname, RTLD_LAZY);
 }
 

@@ -1,20 +1,25 @@
 //! Measures what the watch costs a job, and how soon it ends a deadlock. It needs two idle cores.
+//!
+//! The arguments `latency`, `deadlock` and `hpcc` choose parts. `cargo test --bench watch -- hpcc`
+//! runs one against the debug build, whose probe is optimised too.
 
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../tests/harness/mod.rs"]
 mod harness;
 mod support;
 
-use harness::{Cluster, MPIS, User, program, seconds_between};
+use harness::{Cluster, MPIS, User, assert_has, program, seconds_between};
 use serde_json::{Value, json};
 use support::{median, sorted};
 
 const LATENCY_RUNS: usize = 5;
 const DEADLOCK_RUNS: usize = 11;
-/// It takes many pairs, since two runs of hpcc differ by more than the watch adds.
-const HPCC_PAIRS: usize = 41;
-/// Leave out this many ratios at each end, and the true median lies among the rest 19 times in 20.
-const OUTSIDE_INTERVAL: usize = 13;
+/// There are half as many pairs again for the control.
+const HPCC_PAIRS: usize = 20;
+/// A larger problem would hide the watch behind more arithmetic, and leave time for fewer pairs.
+const HPCC_SIDE: u32 = 2100;
+/// This prints the nanoseconds for which the job's watcher has run.
+const PRINT_WATCHERS_TIME: &str = "echo watcher $(cat /proc/$(pgrep -x skep-watcher)/schedstat)";
 
 /// One measurement without the watch, and one with it.
 struct Pair {
@@ -59,45 +64,131 @@ fn measure_deadlock(user: &User, mpi: &str) {
     println!("A deadlocked job under {mpi} runs for {seconds:.2} s");
 }
 
-fn measure_hpcc(user: &User) {
+/// Runs two copies of hpcc by turns in one job (see turns.c), and returns the seconds of each.
+fn run_hpcc_by_turns(user: &User, modes: [&str; 2]) -> [f64; 2] {
     let binary = std::fs::read("/usr/bin/hpcc").unwrap();
-    let input = harness::hpcc_input(3000, (1, 2));
-    let files = [("hpcc", &binary[..]), ("hpccinf.txt", input.as_bytes())];
-    let run = |watch: bool| {
-        let spec = json!({"ranks": 2, "watch": watch});
-        let id = user.upload(spec, &files).id();
-        run_time(&user.ends(id, "completed"))
-    };
+    let input = harness::hpcc_input(HPCC_SIDE, (1, 2));
+    let files = [
+        ("turns.c", &include_bytes!("turns.c")[..]),
+        ("hpcc", &binary),
+        ("hpccinf.txt", input.as_bytes()),
+    ];
+    let command = format!(
+        "chmod +x hpcc && ./turns {} && {PRINT_WATCHERS_TIME}",
+        modes.join(" ")
+    );
+    let spec = json!({"ranks": 2, "mpi": "openmpi", "build": "gcc -O2 turns.c -o turns", "command": command});
+    let id = user.upload(spec, &files).id();
+    user.ends(id, "completed");
+    check_hpcc_runs(user, id, modes);
 
-    // The two take turns at going first.
+    let log = user.log(id);
+    let figures = |name: &str| -> Vec<f64> {
+        let line = log
+            .lines()
+            .find_map(|line| line.strip_prefix(name))
+            .unwrap();
+        line.split_whitespace()
+            .map(|word| word.parse().unwrap())
+            .collect()
+    };
+    let mut seconds: [f64; 2] = figures("seconds").try_into().unwrap();
+    // The watcher has slowed both copies alike, so all of its time is charged to the watched one.
+    if let Some(watched) = modes.iter().position(|&mode| mode == "watched") {
+        seconds[watched] += figures("watcher")[0] / 1e9;
+    }
+    seconds
+}
+
+/// Checks that only a watched copy was watched, and that both did the same work. hpcc would cut its
+/// random accesses short if it found them slow.
+fn check_hpcc_runs(user: &User, id: i64, modes: [&str; 2]) {
+    let profile = user.get(&format!("/api/v1/jobs/{id}/profile")).json();
+    let watched = modes.iter().filter(|&&mode| mode == "watched").count();
+    assert_eq!(profile["launches"].as_array().unwrap().len(), watched);
+
+    let [first, second] = ["first", "second"].map(|folder| {
+        let output = user.file(id, &format!("{folder}/hpccoutf.txt")).text();
+        assert_has(&output, "Success=1");
+        let updates = output.lines().filter(|line| line.contains("_ExeUpdates="));
+        updates.map(str::to_owned).collect::<Vec<_>>()
+    });
+    assert!(!first.is_empty() && first == second, "{first:?} {second:?}");
+}
+
+/// Compares a copy in this mode with a bare one. They take turns at going first.
+fn run_hpcc_pair(user: &User, mode: &str, round: usize) -> Pair {
+    if round.is_multiple_of(2) {
+        let [watched, bare] = run_hpcc_by_turns(user, [mode, "bare"]);
+        Pair { bare, watched }
+    } else {
+        let [bare, watched] = run_hpcc_by_turns(user, ["bare", mode]);
+        Pair { bare, watched }
+    }
+}
+
+/// Returns words such as `0.8% (0.3% to 1.2%)`: the Hodges-Lehmann estimate of the added time, with
+/// the 95% interval of Wilcoxon's signed-rank test. Neither is moved far by a few disturbed pairs.
+fn added_time(pairs: &[Pair]) -> String {
+    let ratios: Vec<f64> = pairs
+        .iter()
+        .map(|pair| (pair.watched / pair.bare).ln())
+        .collect();
+    let mut means = Vec::new();
+    for (index, &ratio) in ratios.iter().enumerate() {
+        means.extend(ratios[index..].iter().map(|&other| ratio.midpoint(other)));
+    }
+    let means = sorted(means);
+
+    let count = pairs.len() as f64;
+    let deviation = (count * (count + 1.0) * (2.0 * count + 1.0) / 24.0).sqrt();
+    let outside = (means.len() as f64 / 2.0 - 1.96 * deviation - 0.5).max(0.0) as usize;
+    let [low, middle, high] = [outside, means.len() / 2, means.len() - 1 - outside]
+        .map(|index| means[index].exp_m1() * 100.0);
+    format!("{middle:.1}% ({low:.1}% to {high:.1}%)")
+}
+
+fn measure_hpcc(user: &User) {
     let mut pairs = Vec::new();
+    let mut controls = Vec::new();
     for round in 0..HPCC_PAIRS {
+        let pair = run_hpcc_pair(user, "watched", round);
+        println!("  bare {:.3} s, watched {:.3} s", pair.bare, pair.watched);
+        pairs.push(pair);
         if round.is_multiple_of(2) {
-            let watched = run(true);
-            let bare = run(false);
-            pairs.push(Pair { bare, watched });
-        } else {
-            let bare = run(false);
-            let watched = run(true);
-            pairs.push(Pair { bare, watched });
+            controls.push(run_hpcc_pair(user, "bare", round / 2));
         }
     }
 
-    let percent_added = |pair: &Pair| (pair.watched / pair.bare - 1.0) * 100.0;
-    let added = sorted(pairs.iter().map(percent_added));
-    let low = added[OUTSIDE_INTERVAL];
-    let middle = added[HPCC_PAIRS / 2];
-    let high = added[HPCC_PAIRS - 1 - OUTSIDE_INTERVAL];
     let bare = median(pairs.iter().map(|pair| pair.bare));
-    println!("hpcc: {bare:.2} s, and the watch adds {middle:.1}% ({low:.1}% to {high:.1}%)");
+    println!(
+        "hpcc: {bare:.2} s, and the watch adds {}",
+        added_time(&pairs)
+    );
+    println!(
+        "As a control, one bare run differs from another by {}",
+        added_time(&controls)
+    );
 }
 
 fn main() {
+    let parts: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
+    let is_wanted = |part: &str| parts.is_empty() || parts.iter().any(|named| named == part);
+
     let cluster = Cluster::builder().start();
     let user = &cluster.admin;
     for mpi in MPIS {
-        measure_latency(user, mpi);
-        measure_deadlock(user, mpi);
+        if is_wanted("latency") {
+            measure_latency(user, mpi);
+        }
+        if is_wanted("deadlock") {
+            measure_deadlock(user, mpi);
+        }
     }
-    measure_hpcc(user);
+    if is_wanted("hpcc") {
+        measure_hpcc(user);
+    }
 }
