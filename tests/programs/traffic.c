@@ -10,6 +10,7 @@ int main(int argc, char **argv) {
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     MPI_Comm reversed;
     MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, &reversed);
+        double reals[20] = {0};
     MPI_Datatype column;
     MPI_Type_vector(3, 1, 4, MPI_DOUBLE, &column);
     MPI_Type_commit(&column);
@@ -21,11 +22,11 @@ int main(int argc, char **argv) {
     }
     if (rank == 0) {
         usleep(300000);
-        MPI_Send(numbers, 2, column, 0, 1, reversed);
+        MPI_Send(reals, 2, column, 0, 1, reversed);
         MPI_Send(numbers, 5, MPI_INT, MPI_PROC_NULL, 1, reversed);
     }
     if (rank == size - 1)
-        MPI_Recv(all, 6, MPI_DOUBLE, size - 1, 1, reversed, MPI_STATUS_IGNORE);
+        MPI_Recv(reals, 6, MPI_DOUBLE, size - 1, 1, reversed, MPI_STATUS_IGNORE);
     MPI_Bcast(numbers, 10, MPI_INT, 0, MPI_COMM_WORLD); /* broadcast */
     MPI_Gather(numbers, 2, MPI_INT, all, 2, MPI_INT, 1, MPI_COMM_WORLD);
     MPI_Finalize();

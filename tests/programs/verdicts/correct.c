@@ -259,7 +259,7 @@ PROGRAM(halves_go_their_own_ways, 4) {
     if (rank == 0)
         dawdle();
     for (int round = 0; round < 3 + rank % 2; round++)
-        rank % 2 ? MPI_Bcast(in, 1, MPI_INT, 1, part) : MPI_Allreduce(out, in, 2, MPI_FLOAT, MPI_MAX, part);
+        rank % 2 ? MPI_Bcast(in, 1, MPI_INT, 1, part) : MPI_Allreduce(out, in, 2, MPI_INT, MPI_MAX, part);
     MPI_Comm_free(&part);
     MPI_Barrier(WORLD);
 }
@@ -350,7 +350,7 @@ PROGRAM(one_signature_in_other_types, 2) {
     MPI_Sendrecv(out, 3, pair, other, 0, in, 1, pairs, other, 0, WORLD, IGNORE);
     MPI_Sendrecv(out, 1, MPI_INT, other, 0, in, 1, pair, other, 0, WORLD, IGNORE);
     MPI_Sendrecv(out, 2, MPI_INT, other, 0, in, 1, MPI_2INT, other, 0, WORLD, IGNORE);
-    MPI_Sendrecv(out, 0, MPI_CHAR, other, 0, in, 5, MPI_DOUBLE, other, 0, WORLD, IGNORE);
+    MPI_Sendrecv(out, 0, MPI_CHAR, other, 0, (double[5]){0}, 5, MPI_DOUBLE, other, 0, WORLD, IGNORE);
     MPI_Bcast(in, rank ? 4 : 1, rank ? MPI_INT : column, 0, WORLD);
 }
 
@@ -362,11 +362,12 @@ PROGRAM(packed_on_one_side, 2) {
 }
 
 PROGRAM(types_take_turns_on_one_tag, 2) {
+    double reals[2] = {0};
     for (int round = 0; round < 5; round++) {
         MPI_Irecv(in, 1, MPI_INT, other, 0, WORLD, requests);
-        MPI_Irecv(in + 2, 1, MPI_DOUBLE, other, 0, WORLD, requests + 1);
+        MPI_Irecv(reals, 1, MPI_DOUBLE, other, 0, WORLD, requests + 1);
         MPI_Send(out, 1, MPI_INT, other, 0, WORLD);
-        MPI_Send(out, 1, MPI_DOUBLE, other, 0, WORLD);
+        MPI_Send(reals + 1, 1, MPI_DOUBLE, other, 0, WORLD);
         MPI_Wait(requests + 1, IGNORE);
         MPI_Wait(requests, IGNORE);
     }

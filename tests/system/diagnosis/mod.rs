@@ -3,6 +3,7 @@
 mod advice;
 mod applications;
 mod arguments;
+mod buffers;
 mod examples;
 mod findings;
 mod hangs;
