@@ -14,6 +14,8 @@ struct Example {
     kind: String,
     is_wrong: bool,
     is_strict: bool,
+    /// The page says that MPI may end the job for the mistake.
+    may_be_fatal: bool,
     code: String,
 }
 
@@ -34,6 +36,7 @@ fn examples_of(kind: FindingKind) -> Vec<Example> {
             kind: <&str>::from(kind).into(),
             is_wrong,
             is_strict: text.contains("## Wrong, as strict mode shows"),
+            may_be_fatal: text.contains("the kind `mpi_error`"),
             code: block.split("```").next().unwrap().into(),
         });
     // A stall is reported only after half a minute.
@@ -90,7 +93,10 @@ fn the_manuals_examples_get_the_findings_that_it_says() {
             let findings = user.findings(id);
 
             let is_as_told = if is_wrong {
-                findings.iter().any(|found| found["kind"] == example.kind)
+                findings.iter().any(|found| {
+                    found["kind"] == example.kind
+                        || (example.may_be_fatal && found["kind"] == "mpi_error")
+                })
             } else {
                 findings.is_empty() && outcome["cause"] == "completed"
             };

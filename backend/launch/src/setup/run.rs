@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use skep_diagnosis::STRICT_VARIABLE;
 use skep_model::home::home_in_sandbox;
 use skep_model::{Host, Interaction, Launch, THREADS_VARIABLE, Task, Work};
 use skep_sandbox::{SCRATCH_DIR, WORK_DIR};
@@ -63,7 +62,7 @@ impl Setup {
     /// for a script, for typed input or in the home folder.
     fn allow_trials(&mut self, task: &Task) {
         let runtime = &mut self.runtime;
-        let is_checked = runtime.is_watched && task.env.contains_key(STRICT_VARIABLE);
+        let is_checked = runtime.is_watched && task.is_strict;
         let has_one_folder = runtime
             .shared_folders
             .iter()
