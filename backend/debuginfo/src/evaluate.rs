@@ -139,7 +139,8 @@ impl Frame<'_> {
             if let Some(bound) = &dimension.stride {
                 let step = self.bound(bound, place).map(|step| step as u64);
                 if position == 0 {
-                    stride = step?;
+                    stride = step.unwrap_or(stride);
+                    evenly_spaced = step.is_none().then_some(1);
                 } else if evenly_spaced.is_none()
                     && step != count.map(|count| count.wrapping_mul(stride))
                 {

@@ -1,5 +1,5 @@
-/* Buffers that do not fit the variables that they are. Each reaches MPI through a helper, so that
- * only the debug information can tell. */
+/* Buffers that do not fit the variables that they are. The compiler cannot see these mistakes,
+ * so only the debug information can tell. */
 #include "suite.h"
 #include <stddef.h>
 
@@ -32,7 +32,7 @@ HELPER add_up(void *value) {
 
 HELPER receive_eight(int *values);
 PROGRAM(receive_beyond_array, 2, "buffer_overrun", "8 elements of MPI_INT, but it has room for only 3") {
-    int values[size + 1];
+    int values[3];
     receive_eight(values);
 }
 HELPER receive_eight(int *values) {
@@ -68,6 +68,15 @@ PROGRAM(variables_that_share_a_slot, 2) {
     }
     double sums[8] = {0};
     MPI_Bcast(sums, 8, MPI_DOUBLE, 0, WORLD);
+}
+
+PROGRAM(literal_in_a_variables_slot, 2) {
+    double later;
+    if (size > 1) {
+        MPI_Bcast(&(int){1}, 1, MPI_INT, 0, WORLD);
+    }
+    later = size;
+    MPI_Bcast(&later, 1, MPI_DOUBLE, 0, WORLD);
 }
 
 PROGRAM(one_datatype_for_two_variables, 2) {

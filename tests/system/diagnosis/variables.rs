@@ -43,7 +43,7 @@ fn a_crash_and_a_deadlock_show_the_variables_of_each_rank() {
     assert_eq!(row(crash, "main", "cell")[2], "{id = 2, heat = 1.5}");
     assert_eq!(
         row(crash, "work", "field")[0],
-        "[0.5, 0.5, 0.5, 0.5, 0.5, 0.5, … 7 in all]"
+        "7 items [0.5, 0.5, 0.5, 0.5, 0.5, 0.5, …]"
     );
 
     let page = user.get(&format!("/jobs/{crashing}")).text();

@@ -5,6 +5,7 @@
 
 mod datatypes;
 mod fit;
+mod literals;
 mod storage;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use crate::dwarf::Variable;
 use crate::evaluate::{Frame, Memory};
 use crate::module::Modules;
 use datatypes::items_of;
+use literals::Source;
 use storage::{Kind, Storage};
 
 impl Memory for Vec<MemoryCopy> {
@@ -66,6 +68,16 @@ pub(crate) fn check(modules: &mut Modules, buffer: &BufferUse) -> Option<Violati
                 .filter(|storage| !(may_be_shared && may_be_temporary(storage, buffer))),
         );
     }
+
+    // Most buffers fit, and then the source need not be read.
+    check_among(buffer, &storages)?;
+    let source = point
+        .as_ref()
+        .map(|point| Source::of(&point.functions))
+        .unwrap_or_default();
+    storages.retain(|storage| {
+        !(may_be_temporary(storage, buffer) && source.may_hide(&storage.variable.name))
+    });
     check_among(buffer, &storages)
 }
 

@@ -19,8 +19,8 @@ pub(super) struct Storage<'a> {
 pub(super) enum Kind {
     Single,
     Array,
-    /// A `std::vector` may have room for more than its elements.
-    Vector,
+    /// There may be room for more, as in a `std::vector` or in an array of unknown length.
+    Open,
     /// Only the first of the structs that a pointer points to is known to be there.
     Pointed,
 }
@@ -68,7 +68,7 @@ impl<'a> Storage<'a> {
             return Self::single(variable, place, value_type, Kind::Single);
         };
         let is_fortran_pointer = array.data.is_some() && !array.is_allocatable;
-        if is_fortran_pointer || !frame.exists(array, place)? {
+        if is_fortran_pointer || frame.exists(array, place) == Some(false) {
             return None;
         }
         Self::several(variable, frame.elements(array, place)?, Kind::Array)
@@ -85,7 +85,7 @@ impl<'a> Storage<'a> {
             _ => Self::several(
                 variable,
                 frame.vector_elements(&variable.value_type, place)?,
-                Kind::Vector,
+                Kind::Open,
             ),
         }
     }
@@ -112,7 +112,12 @@ impl<'a> Storage<'a> {
 
     fn several(variable: &'a Variable, elements: Elements<'a>, kind: Kind) -> Option<Self> {
         let mut element = elements.value_type;
-        let bytes = elements.count?.checked_mul(element.size?)?;
+        let kind = if elements.count.is_some() {
+            kind
+        } else {
+            Kind::Open
+        };
+        let bytes = elements.count.unwrap_or(1).checked_mul(element.size?)?;
         while let Shape::Array(inner) = &element.shape {
             element = &inner.element;
         }

@@ -58,6 +58,9 @@ pub(crate) struct Function {
     pub name: String,
     pub file: Option<String>,
     pub line: Option<u32>,
+    /// The line of the function's heading.
+    pub first_line: Option<u32>,
+    pub is_c: bool,
     pub variables: Vec<Arc<Variable>>,
     /// The compiler has made the function, as it makes the `main` of a Fortran program.
     pub is_generated: bool,

@@ -93,6 +93,10 @@ impl<'data> UnitReader<'_, 'data> {
         Function {
             is_generated: name.is_empty() || is_fortran_main,
             name,
+            first_line: self
+                .number(entry, constants::DW_AT_decl_line)
+                .and_then(|line| line.try_into().ok()),
+            is_c: self.language == Language::C,
             file: place.file.and_then(|file| self.file_path(file)),
             line: place.line.and_then(|line| line.try_into().ok()),
             variables,

@@ -182,13 +182,12 @@ impl Printer<'_> {
             self.value(elements.value_type, &place, depth)
                 .unwrap_or("?".into())
         });
-        let (mut text, count) = joined(values);
-        match elements.count {
-            Some(total) if total == count as u64 => {}
-            Some(total) => text += &format!(", … {total} in all"),
-            None => text += ", …",
-        }
-        Some(format!("[{text}]"))
+        let (text, count) = joined(values);
+        Some(match elements.count {
+            Some(total) if total == count as u64 => format!("[{text}]"),
+            Some(total) => format!("{total} items [{text}, …]"),
+            None => format!("[{text}, …]"),
+        })
     }
 
     fn structure(

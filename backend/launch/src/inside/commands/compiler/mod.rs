@@ -33,6 +33,10 @@ const EXACT_LINES: &str = "-g -fno-crossjumping -fno-tree-tail-merge -fno-optimi
 const SANITIZERS: &str = "-fsanitize=address,undefined -fno-sanitize=object-size,alignment \
                           -fno-sanitize-recover=all -fno-omit-frame-pointer";
 
+/// AddressSanitizer could otherwise move local variables off the stack, and GCC would then leave them
+/// out of the debug information.
+const VARIABLES_ON_STACK: &str = "--param=asan-use-after-return=0";
+
 /// One compiler wrapper of one MPI, as the worker has found it.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Wrapper {
@@ -232,6 +236,9 @@ impl Wrapper {
             std::env::var_os(skep_diagnosis::STRICT_VARIABLE).is_some_and(|value| value == "1");
         if is_strict && !is_given("-static") && !has_flag(given, "-fsanitize=") {
             groups.push(SANITIZERS);
+            if uses_gnu {
+                groups.push(VARIABLES_ON_STACK);
+            }
             if self.calls_gnu {
                 groups.push(strict_checks(self.language));
             }
