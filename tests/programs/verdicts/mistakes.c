@@ -79,7 +79,7 @@ PROGRAM(only_the_root_broadcasts, 2, "collective_mismatch", "which rank 1 skippe
 }
 
 PROGRAM(broadcast_types_differ, 2, "collective_mismatch", "MPI_FLOAT") {
-    MPI_Bcast(in, 1, rank ? MPI_FLOAT : MPI_INT, 0, WORLD); /* here */
+    MPI_Bcast(untyped, 1, rank ? MPI_FLOAT : MPI_INT, 0, WORLD); /* here */
 }
 
 PROGRAM(gathers_the_whole_count_from_each, 2, "collective_mismatch", "one rank's part") {
@@ -90,15 +90,15 @@ PROGRAM(received_as_another_type, 2, "type_mismatch", "Rank 0 sent MPI_INT (tag 
     if (rank == 0)
         MPI_Send(out, 2, MPI_INT, 1, 0, WORLD); /* here */
     else
-        MPI_Recv(in, 1, MPI_DOUBLE, 0, 0, WORLD, IGNORE); /* here */
+        MPI_Recv(untyped, 1, MPI_DOUBLE, 0, 0, WORLD, IGNORE); /* here */
 }
 
 PROGRAM(two_types_received_in_another_order, 2, "type_mismatch", "received it as") {
     for (int turn = 0; turn < 2; turn++)
         if (rank == 0)
-            MPI_Send(out, 1, turn ? MPI_FLOAT : MPI_INT, 1, 0, WORLD); /* here */
+            MPI_Send(untyped, 1, turn ? MPI_FLOAT : MPI_INT, 1, 0, WORLD); /* here */
         else
-            MPI_Recv(in, 1, turn ? MPI_INT : MPI_FLOAT, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, IGNORE); /* here */
+            MPI_Recv(untyped, 1, turn ? MPI_INT : MPI_FLOAT, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, IGNORE); /* here */
 }
 
 PROGRAM(fields_in_another_order, 2, "type_mismatch", "{MPI_INT, MPI_DOUBLE}") {

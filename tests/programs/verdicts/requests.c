@@ -103,7 +103,7 @@ PROGRAM(three_ints_as_doubles, 2, "type_mismatch", "received it as MPI_DOUBLE") 
         return;
     }
     MPI_Mprobe(1, 0, WORLD, &message, IGNORE);
-    MPI_Mrecv(in, 2, MPI_DOUBLE, &message, IGNORE); /* here */
+    MPI_Mrecv(untyped, 2, MPI_DOUBLE, &message, IGNORE); /* here */
 }
 
 PROGRAM(block_too_long, 2, "collective_mismatch|mpi_error", "to send 3 MPI_INT to rank 0") {
@@ -112,7 +112,7 @@ PROGRAM(block_too_long, 2, "collective_mismatch|mpi_error", "to send 3 MPI_INT t
 
 PROGRAM(types_differ_late_in_a_loop, 2, "collective_mismatch", "MPI_Bcast with MPI_FLOAT") {
     for (int round = 0; round < 100; round++)
-        MPI_Bcast(in, 1, rank && round == 50 ? MPI_FLOAT : MPI_INT, 0, WORLD); /* here */
+        MPI_Bcast(untyped, 1, rank && round == 50 ? MPI_FLOAT : MPI_INT, 0, WORLD); /* here */
 }
 
 static void add(void *from, void *to, int *count, MPI_Datatype *type) {

@@ -19,6 +19,8 @@ enum { LARGE = 1 << 20 };
 
 int rank, size, other, next, previous, one = 1, got;
 int out[LARGE], in[LARGE];
+/* Any datatype may be used with these bytes. */
+_Alignas(16) char untyped[64];
 MPI_Request requests[4];
 MPI_Status statuses[4];
 MPI_Comm part;
