@@ -106,9 +106,9 @@ fn imbalance_is_found_behind_messages_and_at_the_end_and_when_it_moves() {
     });
     assert_causes(&behind_messages, &[(SlowCause::Imbalance, 50)]);
 
-    let at_the_end = advice(4, |rank| vec![Work(u64::from(rank + 1) * 100 * MS)]);
+    let at_the_end = advice(5, |rank| vec![Work(u64::from(rank + 1) * 100 * MS)]);
     assert!(
-        assert_causes(&at_the_end, &[(SlowCause::Imbalance, 37)])
+        assert_causes(&at_the_end, &[(SlowCause::Imbalance, 40)])
             .contains("in MPI_Finalize at solve.c:99")
     );
 
