@@ -51,7 +51,7 @@ PROGRAM(gets_another_type, 2, "window_access", "1 of MPI_INT at the origin, but 
 
 PROGRAM(reaches_past_the_window, 2, "window_access|mpi_error", "needs a window of 36 bytes") {
     /* The ranks' units differ, and the one that counts is the target's. */
-    MPI_Win_create(in, 32, rank == 1 ? sizeof *in : 1, MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_create(in, 32, rank == 1 ? sizeof *in : 1, MPI_INFO_NULL, WORLD, &window); /* here */
     fence();
     if (rank == 0)
         MPI_Put(&one, 1, MPI_INT, 1, CELLS, 1, MPI_INT, window); /* here */
