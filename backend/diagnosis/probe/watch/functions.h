@@ -238,3 +238,15 @@ COUNTED(File_iwrite_shared, file_iwrite_shared, 5, watch_file_access, NO_MESSAGE
 PLAIN(File_write_all_end, file_write_all_end, 3, watch_file_collective, NO_MESSAGES)
 PLAIN(File_write_at_all_end, file_write_at_all_end, 3, watch_file_collective, NO_MESSAGES)
 PLAIN(File_write_ordered_end, file_write_ordered_end, 3, watch_file_collective, NO_MESSAGES)
+
+/* MPI may deliver messages during these, so the guards of receive buffers must know of them. */
+PLAIN(Win_sync, win_sync, 1, pass_on, LOCAL_CALL)
+PLAIN(File_seek, file_seek, 3, pass_on, LOCAL_CALL)
+PLAIN(File_get_size, file_get_size, 2, pass_on, LOCAL_CALL)
+PLAIN(File_get_position_shared, file_get_position_shared, 2, pass_on, LOCAL_CALL)
+PLAIN(File_delete, file_delete, 2, pass_on, LOCAL_CALL)
+PLAIN(Publish_name, publish_name, 3, pass_on, LOCAL_CALL)
+PLAIN(Unpublish_name, unpublish_name, 3, pass_on, LOCAL_CALL)
+PLAIN(Lookup_name, lookup_name, 3, pass_on, LOCAL_CALL)
+PLAIN(Comm_set_info, comm_set_info, 2, watch_time, NO_MESSAGES)
+PLAIN(Win_set_info, win_set_info, 2, watch_time, NO_MESSAGES)
