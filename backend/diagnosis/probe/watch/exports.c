@@ -98,3 +98,11 @@ typedef void Binding(EACH_16(PARAMETER));
 #include "local_functions.h"
 
 BINDINGS(finalize)
+
+/* The bindings have further names for these functions, which take a buffer or a C pointer. */
+BINDING(mpi_win_allocate_cptr_)
+BINDING(mpi_win_allocate_shared_cptr_)
+BINDING(mpi_win_attach_f08ts_)
+BINDING(mpi_win_detach_f08ts_)
+BINDING(mpi_fetch_and_op_f08ts_)
+BINDING(mpi_compare_and_swap_f08ts_)

@@ -177,7 +177,10 @@ pub(super) fn cause(world: &World, stuck: &StuckRanks) -> Option<String> {
         let peer = world.ranks[blocker.peers.first()?];
         let name = peer.number();
         Some(match wait.event {
-            WindowEvent::Post => format!(
+            WindowEvent::Post if peers_of(peer, wait.window)?.any(|row| row.peer == *number && row.is_post_unchecked) => format!(
+ "Rank {name} gave MPI_MODE_NOCHECK to MPI_Win_post, so rank {number} never hears \
+                 of that post."),
+ WindowEvent::Post => format!(
                 "Rank {name} has not called MPI_Win_post to let rank {number} in. A rank that is \
                  both origin and target must post before it starts."
             ),

@@ -144,7 +144,13 @@ static void check_side(const Call *call, enum Side side, const Amount *target) {
     if (do_types_differ(&local, target)) {
         report_difference(call, role, &local, target,
                           "Both sides must have the same type, since MPI converts nothing.");
-    } else if (bytes_in(&local) != bytes_in(target)) {
+        return;
+    }
+    /* The standard's wording lets data fill only the start of what takes it, as in a receive. That
+     * is hardly meant unless a derived type describes it. */
+    bool is_plain = local.shape.is_predefined && target->shape.is_predefined;
+    Number room = bytes_in(side == OUTGOING ? target : &local);
+    if (source_bytes > room || (source_bytes < room && is_plain)) {
         report_difference(call, role, &local, target,
                           "Both sides must describe the same amount of data.");
     }
