@@ -33,8 +33,21 @@ static int launcher_file = -1;
 static ssize_t (*real_write)(int, const void *, size_t);
 static void (*real_exit)(int);
 
+/* An error code of MPICH has its class in the low bits, and further details above those. A small
+ * code is a plain exit code. */
+static void mark_mpich_error_class(int code) {
+    if (code > 0xff) {
+        mark("mpich_error_class", code & 0x7f);
+    }
+}
+
 static void mark_stack_at_exit(int code, void *unused) {
     (void)unused;
+    /* When there is only one rank, MPICH exits with its error code and does not tell the launcher.
+     */
+    if (is_in_mpi) {
+        mark_mpich_error_class(code);
+    }
     if (code || is_in_mpi) {
         mark_stack(code);
     }
@@ -283,7 +296,7 @@ ssize_t write(int file, const void *buffer, size_t size) {
     int is_to_launcher = (is_in_mpi || open_sessions > 0) && file == launcher_file;
     if (is_to_launcher && size >= sizeof ABORT && memcmp(buffer, ABORT, sizeof ABORT - 1) == 0) {
         const char *code = (const char *)buffer + sizeof ABORT - 1;
-        mark("mpich_error_class", atoi(code) & 0x7f);
+        mark_mpich_error_class(atoi(code));
         mark_and_exit("error", atoi(code) & 0xff);
     }
     int64_t began = begin_file_call();
@@ -297,6 +310,9 @@ int PMIx_Abort(int code, const char *message, const void *ranks, size_t count) {
     (void)message;
     (void)ranks;
     (void)count;
-    mark("open_mpi_error_class", code);
+    /* Open MPI also gives up with 1, which then is not the class MPI_ERR_BUFFER. */
+    if (code != 1) {
+        mark("open_mpi_error_class", code);
+    }
     mark_and_exit("error", code);
 }

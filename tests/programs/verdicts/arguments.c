@@ -49,7 +49,7 @@ PROGRAM(abort_after_a_returned_error, 1, "mpi_abort", "with tag = -5, but a tag 
         MPI_Abort(WORLD, 3); /* here */
 }
 
-PROGRAM(error_that_only_its_class_explains, 1, "mpi_error", ": the info object has no such key (MPI_ERR_INFO_NOKEY).") {
+PROGRAM(error_that_only_its_class_explains, 2, "mpi_error", ": the info object has no such key (MPI_ERR_INFO_NOKEY).") {
     MPI_Info hints;
     MPI_Info_create(&hints);
     MPI_Info_delete(hints, "absent"); /* here */

@@ -160,6 +160,15 @@ fn distinct(mistakes: impl Iterator<Item = Finding>) -> Vec<Finding> {
     kept
 }
 
+/// A call with an invalid argument also fails to match the calls of other ranks, which is no news.
+fn drop_consequences(mistakes: &mut Vec<Finding>, cause: &Finding) {
+    if cause.kind == FindingKind::InvalidArgument
+        && let Some(line @ Some(_)) = cause.lines().next()
+    {
+        mistakes.retain(|mistake| mistake.lines().all(|other| other != line));
+    }
+}
+
 impl Explanation {
     /// Adds the mistakes that the build has warned of, unless the run has shown them itself.
     pub fn add_build_warnings<'a>(
@@ -219,6 +228,9 @@ impl Explanation {
             failure.variables = variables.unwrap_or_default();
         }
 
+        for mistake in &self.local_mistakes {
+            drop_consequences(&mut self.mistakes, &mistake.finding);
+        }
         let local_mistakes = self
             .local_mistakes
             .into_iter()
@@ -254,6 +266,7 @@ impl Explanation {
         let Some(mistake) = self.take_mistake_behind(failure) else {
             return;
         };
+        drop_consequences(&mut self.mistakes, &mistake);
         let message = match failure.kind {
             // The mistake says all that MPI's error does, and more.
             FindingKind::MpiError => mistake.message,
