@@ -101,3 +101,13 @@ void excuse_suspicion(void) {
 void drop_suspicion(void) {
     record->header.suspicion = NO_SUSPICION;
 }
+
+COLD void excuse(enum Rule rule, const CallSite *site) {
+    for (int row = 0; row < reported_count; row++) {
+        if (reported[row].rule == rule && reported[row].site == site) {
+            *record->suspicion = record->violations[row];
+            excuse_suspicion();
+        }
+    }
+    withdraw(rule, site);
+}

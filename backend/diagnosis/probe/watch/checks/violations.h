@@ -33,5 +33,7 @@ void suspect(Mistake mistake, const char *message);
 /* Lets that mistake count only if the rank fails because of it. */
 void excuse_suspicion(void);
 void drop_suspicion(void);
+/* Turns what was reported of a rule at a site into such an excused suspicion. */
+void excuse(enum Rule rule, const CallSite *site);
 
 #pragma GCC visibility pop

@@ -84,8 +84,8 @@ int run_awaiting(Call *call, Window *window, enum WindowEvent event, int rank) {
 
 void note_failure(const Call *call, Window *window) {
     /* A program that has asked for errors may make one on purpose. */
-    withdraw(WINDOW_EPOCH, call->site);
-    withdraw(WINDOW_ACCESS, call->site);
+    excuse(WINDOW_EPOCH, call->site);
+    excuse(WINDOW_ACCESS, call->site);
 
     /* Nobody can say which epochs are open now. */
     record->header.one_sided.peers_are_full = true;
