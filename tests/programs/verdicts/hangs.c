@@ -21,10 +21,10 @@ static void attach_buffer(void) {
     MPI_Buffer_attach(buffer, sizeof buffer);
 }
 
-PROGRAM(one_rank_writes_for_all, 2, "deadlock", "Rank 1 has not reached MPI_File_write_at_all, which every rank that opened the file") {
+PROGRAM(one_rank_sets_the_view, 2, "deadlock", "Rank 1 has not reached MPI_File_set_view, which every rank that opened the file") {
     open_file();
     if (rank == 0)
-        MPI_File_write_at_all(file, 0, out, 4, MPI_INT, IGNORE); /* here */
+        MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "native", MPI_INFO_NULL); /* here */
     else
         MPI_Recv(&got, 1, MPI_INT, 0, 0, WORLD, IGNORE); /* here */
 }

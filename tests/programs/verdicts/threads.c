@@ -82,7 +82,7 @@ PROGRAM(threads_that_take_turns, 2) {
 #pragma omp parallel num_threads(2)
     {
         int own;
-        MPI_Send(&one, 1, MPI_INT, other, 0, WORLD);
+        MPI_Isend(&one, 1, MPI_INT, other, 0, WORLD, requests + omp_get_thread_num());
 #pragma omp barrier
 #pragma omp critical
         {
@@ -93,6 +93,7 @@ PROGRAM(threads_that_take_turns, 2) {
 #pragma omp critical
         MPI_Barrier(WORLD);
     }
+    MPI_Waitall(2, requests, statuses);
 
     pthread_t thread;
     pthread_create(&thread, NULL, send_after_a_timeout, NULL);

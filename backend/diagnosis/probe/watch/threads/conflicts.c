@@ -117,11 +117,7 @@ static bool would_receive(const Operation *receive, const ProbedMessage *message
            (receive->tag == ANY || receive->tag == message->tag);
 }
 
-void check_probed_message(const CallSite *site, const Operation *first) {
-    is_probing = first && first->kind == PROBE && thread_level >= THREAD_SERIALIZED;
-    if (!own_probed) {
-        return;
-    }
+static void use_probed_message(const CallSite *site, const Operation *first) {
     ProbedMessage message = *own_probed;
     own_probed->site = NULL;
     own_probed = NULL;
@@ -144,6 +140,14 @@ void check_probed_message(const CallSite *site, const Operation *first) {
         other->is_taken |= other->communicator == message.communicator &&
                            other->peer == message.peer && other->tag == message.tag;
     }
+}
+
+bool check_probed_message(const CallSite *site, const Operation *first) {
+    if (own_probed) {
+        use_probed_message(site, first);
+    }
+    is_probing = first && first->kind == PROBE && thread_level >= THREAD_SERIALIZED;
+    return is_probing;
 }
 
 __attribute__((noinline)) void after_thread_call(const Call *call) {
@@ -173,9 +177,7 @@ __attribute__((noinline)) void after_thread_call(const Call *call) {
     }
 
     /* The race is between the probe and its receive, so this is where a pause shows it. */
-    static bool has_paused[MAX_SITES];
-    if (!has_paused[call->site->index] && (has_plain_threads || is_in_parallel_region())) {
-        has_paused[call->site->index] = true;
+    if (takes_pause(call->site)) {
         unlock();
         let_others_run();
         lock();

@@ -110,13 +110,14 @@ __attribute__((noinline)) const Call *before_thread_call(enum Wait wait) {
     }
 
     bool has_operation = !is_poll && record->header.blocking_operation_count > 0;
-    check_probed_message(site, has_operation ? record->header.blocking_operations : NULL);
+    bool is_probe =
+        check_probed_message(site, has_operation ? record->header.blocking_operations : NULL);
     for (int i = 0; open_count > 1 && i < row_count; i++) {
         if (rows[i].call && &rows[i] != own_row) {
             check_pair(own_row, &rows[i]);
         }
     }
-    return takes_pause(site) ? own_row->call : NULL;
+    return !is_probe && takes_pause(site) ? own_row->call : NULL;
 }
 
 bool has_met_another_call(void) {

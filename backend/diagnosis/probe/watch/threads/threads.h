@@ -59,8 +59,9 @@ typedef struct {
 /* The record must be locked for each of these. */
 /* Returns whether the two calls conflict. */
 bool check_conflict(const OpenCall *one, const OpenCall *other);
-/* `first` is the first operation of the present call, or NULL if it has none. */
-void check_probed_message(const CallSite *site, const Operation *first);
+/* `first` is the first operation of the present call, or NULL if it has none. Returns whether the
+ * call is a probe, which pauses after it has found its message and not before. */
+bool check_probed_message(const CallSite *site, const Operation *first);
 /* If the call was MPI_Probe, this notes what it found. It may unlock the record for a while. */
 void after_thread_call(const Call *call);
 
