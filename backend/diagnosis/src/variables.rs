@@ -1,5 +1,6 @@
 //! Puts the variables of several ranks side by side, in a table for each function.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use skep_model::{Finding, FrameVariables, VariableColumn, VariableRow, VariableTable};
@@ -87,10 +88,16 @@ impl LaunchVariables {
     /// Returns a table for each of the innermost functions of the ranks that the finding names.
     pub fn at_deadlock(&self, deadlock: &Finding) -> Vec<VariableTable> {
         let stuck: BTreeSet<u32> = deadlock.ranks.iter().map(|place| place.rank).collect();
-        let ranks = || self.ranks.iter().filter(|rank| stuck.contains(&rank.rank));
+        let mut ranks: Vec<_> = self
+            .ranks
+            .iter()
+            .filter(|rank| stuck.contains(&rank.rank))
+            .collect();
+        // The deepest stacks come first, so that a function comes before its caller.
+        ranks.sort_by_key(|rank| Reverse(rank.frames.len()));
         let depths = 0..FrameVariables::MAX_PER_RANK;
         self.tables(
-            depths.flat_map(|depth| ranks().filter_map(move |rank| rank.frames.get(depth))),
+            depths.flat_map(|depth| ranks.iter().filter_map(move |rank| rank.frames.get(depth))),
             None,
         )
     }

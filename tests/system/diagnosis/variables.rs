@@ -26,7 +26,7 @@ fn buffers_are_checked_against_their_variables() {
 #[cfg(target_arch = "x86_64")]
 fn a_crash_and_a_deadlock_show_the_variables_of_each_rank() {
     let cluster = Cluster::with_workers_of(2, 4, "");
-    let user = &cluster.admin;
+    let user = cluster.user("ada");
     let crashing = user.submit(
         json!({"mpi": "openmpi", "ranks": 3, "nodes": 1}),
         &program("variables/crash.cpp"),
@@ -46,7 +46,8 @@ fn a_crash_and_a_deadlock_show_the_variables_of_each_rank() {
         "7 items [0.5, 0.5, 0.5, 0.5, 0.5, 0.5, …]"
     );
 
-    let page = user.get(&format!("/jobs/{crashing}")).text();
+    let browser = cluster.anonymous().log_in("ada");
+    let page = browser.get(&format!("/jobs/{crashing}")).text();
     assert_has(&page, "Rank 1 (failed)");
     assert_has(&page, "&#60;b&#62;heat");
     assert_has(
