@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use skep_model::{CallSite, Computing, HotSpot};
+use skep_model::{CallSite, Computing, Frame, HotSpot};
 
 use crate::world::Rank;
 
@@ -79,8 +79,11 @@ impl<'a> Total<'a> {
         let (site, &site_ns) = self.ns_by_site.iter().max_by_key(|(_, ns)| **ns)?;
         let is_mostly_in_call = !site.call.is_empty() && site_ns > self.ns / 2;
         Some(HotSpot {
-            frame: site.frame.clone(),
-            call: is_mostly_in_call.then(|| site.call.clone()),
+            frame: site.frame.clone().map(|frame| Frame {
+                function: frame.function.as_deref().map(short_name),
+                ..frame
+            }),
+            call: is_mostly_in_call.then(|| short_name(&site.call)),
             library: site.library.clone(),
             ranks: self.ns_by_rank.len() as u32,
             total_ns: self.ns,
@@ -94,4 +97,52 @@ fn hottest<'a>(totals: impl Iterator<Item = Total<'a>>, limit: usize) -> Vec<Hot
     spots.sort_by_key(|spot| Reverse(spot.total_ns));
     spots.truncate(limit);
     spots
+}
+
+/// Returns the name of a C++ function without its result, template arguments and parameters, which
+/// may fill several lines. The brackets in the name of an operator do not pair, so that stays whole.
+fn short_name(name: &str) -> String {
+    if name.contains("operator") || name.starts_with('<') {
+        return name.to_owned();
+    }
+    let mut depth = 0_u32;
+    let mut outside = String::new();
+    for character in name.chars() {
+        match character {
+            '<' | '(' => depth += 1,
+            '>' | ')' => depth = depth.saturating_sub(1),
+            _ if depth == 0 => outside.push(character),
+            _ => {}
+        }
+    }
+    let qualified = outside.split(' ').rfind(|word| word.contains("::"));
+    qualified
+        .unwrap_or(&outside)
+        .trim_start_matches("::")
+        .to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_lose_their_results_templates_and_parameters() {
+        for (name, expected) in [
+            (
+                "void std::__introsort_loop<std::vector<double>, long>(__gnu_",
+                "std::__introsort_loop",
+            ),
+            (
+                "std::ostream& std::ostream::_M_insert<double>",
+                "std::ostream::_M_insert",
+            ),
+            ("(anonymous namespace)::Grid::step(int) const", "Grid::step"),
+            ("operator<<", "operator<<"),
+            ("<module>", "<module>"),
+            ("main._omp_fn.0", "main._omp_fn.0"),
+        ] {
+            assert_eq!(short_name(name), expected);
+        }
+    }
 }

@@ -149,6 +149,7 @@ fn plain_name(symbol: &str) -> String {
     let Some(name) = mpi_name else {
         return symbol
             .trim_start_matches("__libc")
+            .trim_start_matches("__isoc99")
             .trim_start_matches('_')
             .to_owned();
     };

@@ -133,7 +133,7 @@ enum Activity find_spot(const ucontext_t *context, AddressRange stack, Spot *spo
         spot->module = path_of(&walk.own);
         spot->address = walk.own_address - walk.own.module->l_addr;
         spot->callee = walk.callee;
-        spot->caller = walk.own.module;
+        spot->call = walk.own_address;
     } else if (walk.is_in_python && find_python_line(&spot->python)) {
         spot->module = spot->python.file;
         spot->callee = walk.in_library;

@@ -44,9 +44,9 @@ typedef struct {
     bool is_installed;
     uintptr_t address;
     PythonLine python;
-    /* The library's function that was running, if one was, and the user's module that called it. */
+    /* The library's function that was running, if one was, and the user's call that led to it. */
     Code callee;
-    const struct link_map *caller;
+    uintptr_t call;
 } Spot;
 
 enum Activity { COMPUTING, SPINNING, IN_PROBE };

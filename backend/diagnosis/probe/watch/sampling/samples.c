@@ -10,8 +10,8 @@ enum { SLOTS = 2 * MAX_SAMPLES, MAX_LOCK_ATTEMPTS = 1000, MAX_NAME_BYTES = 160 }
 
 typedef struct {
     uint64_t key;
-    /* The start of the library's function, and an address in the module that called it. */
-    uintptr_t callee, caller;
+    /* The start of the library's function, and the last byte of the user's call. */
+    uintptr_t callee, call;
     /* The part of the row's time in which the thread was also using a regular file. */
     Number time_near_files;
 } Row;
@@ -82,8 +82,7 @@ static int add_row(const Spot *spot, uint64_t key) {
         spot->callee.module && !spot->is_installed ? spot->callee.module->l_name : "";
     const char *slash = strrchr(library, '/');
     index = row_count++;
-    rows[index] =
-        (Row){key, spot->callee.function, spot->caller ? (uintptr_t)spot->caller->l_ld : 0, 0};
+    rows[index] = (Row){key, spot->callee.function, spot->call, 0};
     record->samples[index] = (Sample){
         .module = add_text(spot->module),
         .is_installed = spot->is_installed,
@@ -127,16 +126,18 @@ static uintptr_t dynamic_entry(const struct link_map *module, int tag, bool is_a
     return 0;
 }
 
-/* Returns the name by which a module calls a function. For memcpy or sin, the loader picks one of
- * several versions that have no public names themselves. */
-static const char *imported_name(const struct link_map *module, uintptr_t function) {
+/* Returns the name by which a module has called a library. The function that runs may have no
+ * public name: the loader picks one of several versions of memcpy, and others jump on to private
+ * ones. */
+static const char *imported_name(const struct link_map *module, const Row *row) {
+    const uintptr_t *used = import_used_by(row->call);
     const ElfW(Rela) *imports = (const void *)dynamic_entry(module, DT_JMPREL, true);
     const ElfW(Sym) *symbols = (const void *)dynamic_entry(module, DT_SYMTAB, true);
     const char *names = (const void *)dynamic_entry(module, DT_STRTAB, true);
     size_t count = dynamic_entry(module, DT_PLTRELSZ, false) / sizeof *imports;
     for (size_t i = 0; imports && i < count; i++) {
         const uintptr_t *target = (const void *)(module->l_addr + imports[i].r_offset);
-        if (*target == function) {
+        if (used ? target == used : *target == row->callee) {
             return names + symbols[ELF64_R_SYM(imports[i].r_info)].st_name;
         }
     }
@@ -144,8 +145,8 @@ static const char *imported_name(const struct link_map *module, uintptr_t functi
 }
 
 static const char *symbol_of(const Row *row) {
-    const struct link_map *caller = row->caller ? code_at(row->caller).module : NULL;
-    const char *name = caller ? imported_name(caller, row->callee) : NULL;
+    const struct link_map *caller = row->call ? code_at(row->call).module : NULL;
+    const char *name = caller ? imported_name(caller, row) : NULL;
     Dl_info info;
     if (!name && dladdr((void *)row->callee, &info)) {
         name = info.dli_sname;

@@ -37,7 +37,8 @@ static void stop_in_child(void) {
 
 void begin_sampling(void) {
     if (init_called_at) {
-        record->sampling.before_init = init_called_at - loaded_at;
+        /* A library's constructor may begin MPI before the probe's own has run. */
+        record->sampling.before_init = loaded_at ? init_called_at - loaded_at : 0;
         record->sampling.in_init = read_clock(CLOCK_MONOTONIC) - init_called_at;
     }
     pthread_atfork(NULL, NULL, stop_in_child);

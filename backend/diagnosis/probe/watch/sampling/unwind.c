@@ -306,6 +306,23 @@ Registers interrupted_registers(const ucontext_t *context, AddressRange stack) {
     return registers;
 }
 
+/* Such a call goes to a stub, which jumps through the import after at most a few prefixes. */
+const uintptr_t *import_used_by(uintptr_t address) {
+    enum { CALL = 0xe8, MAX_PREFIX_BYTES = 5, JUMP_BYTES = 6 };
+
+    const uint8_t *next = (const uint8_t *)address + 1;
+    const uint8_t *stub = next + read_32(next - 4);
+    if (next[-5] != CALL || !code_at((uintptr_t)stub).entry) {
+        return NULL;
+    }
+    for (const uint8_t *jump = stub; jump <= stub + MAX_PREFIX_BYTES; jump++) {
+        if (jump[0] == 0xff && jump[1] == 0x25) {
+            return (const uintptr_t *)(jump + JUMP_BYTES + read_32(jump + 2));
+        }
+    }
+    return NULL;
+}
+
 /* Returns whether the bytes before `address` can be a direct call, or one of the indirect ones. */
 static bool follows_call(uintptr_t address) {
     const uint8_t *bytes = (const uint8_t *)address;
@@ -322,6 +339,11 @@ Registers interrupted_registers(const ucontext_t *context, AddressRange stack) {
     (void)context;
     return (Registers){0};
 #endif
+}
+
+const uintptr_t *import_used_by(uintptr_t address) {
+    (void)address;
+    return NULL;
 }
 
 /* On other processors a return address does not show where its caller's frame begins. */

@@ -41,6 +41,10 @@ enum Unwinding step_out(Registers *registers, const Code *code, AddressRange sta
 enum Unwinding guess_caller(Registers *registers, const Code *code, AddressRange program,
                             AddressRange stack);
 
+/* Returns the place from which the call that ends at `address` takes a library's function, or NULL
+ * if that is not known. */
+const uintptr_t *import_used_by(uintptr_t address);
+
 static inline bool is_within(AddressRange range, uintptr_t address) {
     return address >= range.start && address < range.end;
 }
