@@ -378,7 +378,7 @@ PROGRAM(a_type_is_freed_and_its_handle_reused, 2) {
         MPI_Datatype row, basic = round % 2 ? MPI_INT : MPI_DOUBLE;
         MPI_Type_contiguous(2, basic, &row);
         MPI_Type_commit(&row);
-        MPI_Sendrecv(out, 1, row, other, 0, in, 2, basic, other, 0, WORLD, IGNORE);
+        MPI_Sendrecv(untyped, 1, row, other, 0, untyped + 32, 2, basic, other, 0, WORLD, IGNORE);
         MPI_Type_free(&row);
     }
 }
