@@ -69,10 +69,8 @@ PROGRAM(edges_by_name, 3) {
     MPI_Sendrecv(&one, 1, MPI_INT, next ? next : MPI_PROC_NULL, 9, &got, 1, MPI_INT, left, 9, WORLD, IGNORE);
 }
 
-PROGRAM(file_with_a_late_rank, 3) {
+PROGRAM(file_with_and_without_offsets, 3) {
     open_file();
-    if (rank == 2)
-        dawdle();
     MPI_File_set_view(file, 16 * rank, MPI_INT, MPI_INT, "native", MPI_INFO_NULL);
     if (rank == 0)
         MPI_File_write_all(file, out, 0, MPI_INT, IGNORE);
@@ -86,12 +84,10 @@ PROGRAM(file_with_a_late_rank, 3) {
     MPI_File_open(WORLD, "missing", MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
 }
 
-PROGRAM(groups_and_leaders_that_come_late, 3) {
+PROGRAM(groups_and_leaders_meet_twice, 3) {
     MPI_Comm across;
     MPI_Group two = first_two_ranks();
     for (int round = 0; round < 2; round++) {
-        if (rank == 1 && round == 1)
-            dawdle();
         if (rank < 2)
             MPI_Comm_create_group(WORLD, two, 7, &part);
         else

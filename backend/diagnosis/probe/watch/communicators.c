@@ -140,6 +140,12 @@ static int free_slot(void) {
 
 /* The handle is set last, which makes the context visible. */
 Context *add_context(Handle handle, uint64_t id, const Context *like, CallSite *origin) {
+    /* The handle's earlier owner was freed without the watch seeing it, as a callback may do. */
+    Context *stale = context_of(handle);
+    if (stale) {
+        stale->handle = 0;
+    }
+
     int slot = free_slot();
     if (slot < 0) {
         return NULL;
