@@ -173,7 +173,7 @@ fn base_datatype(
             } => match mpi_name(function)?.strip_prefix("mpi_type_")? {
                 "commit" | "free" => {}
                 name if CONSTRUCTORS.contains(&name) => {
-                    names.push(language.datatype_name(arguments.iter().nth_back(1)?)?)
+                    names.push(language.datatype_name(arguments.iter().nth_back(1)?)?);
                 }
                 _ => return None,
             },
@@ -252,10 +252,12 @@ impl Language for CFamily {
         else {
             return None;
         };
-        let ("skep_buffer", [address, code, room, words]) = (marker.as_str(), &arguments[..])
-        else {
+        let [address, code, room, words] = &arguments[..] else {
             return None;
         };
+        if marker != "skep_buffer" {
+            return None;
+        }
 
         let place = function.pointee(address);
         let static_room = parse_integer(room)

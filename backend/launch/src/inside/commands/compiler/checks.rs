@@ -39,8 +39,19 @@ impl Checks {
         (!line.sources.is_empty()).then_some(Self(line))
     }
 
-    /// `compile` is the real compile, which has taken `compile_time`.
+    /// `compile` is the real compile, which has succeeded in `compile_time`.
+    ///
+    /// The checks read whatever the compiler prints, and no surprise in that may fail a build or hold
+    /// it up. So if they panic or take too long, this ends the process with success.
     pub fn run(&self, compile: &Command, compile_time: Duration) {
+        std::panic::set_hook(Box::new(|_| std::process::exit(0)));
+        let longest = TIME_FOR_ALL + compile_time + EXTRA_TIME;
+        std::thread::spawn(move || {
+            std::thread::sleep(longest);
+            let _ = add_time_spent(longest);
+            std::process::exit(0);
+        });
+
         for source in &self.0.sources {
             if time_spent() >= TIME_FOR_ALL {
                 return;

@@ -149,8 +149,6 @@ fn compile_and_check(mut compile: Command, checks: &Checks) -> std::io::Result<E
         signal_hook::low_level::emulate_default_handler(signal)?;
     }
     if status.success() {
-        // The checks read whatever the compiler prints, and no surprise in that may fail a build.
-        std::panic::set_hook(Box::new(|_| std::process::exit(0)));
         checks.run(&compile, began.elapsed());
     }
     Ok(ExitCode::from(status.code().unwrap_or(1) as u8))
