@@ -89,6 +89,7 @@ fn a_warning_is_a_finding_of_each_job_that_makes_the_call() {
     assert_eq!(user.wait(reused)["build_reused_from"], built);
 
     let array = user.submit_texts(json!({"array": "1-1"}), &files[..1]);
+    user.wait(array);
     assert_has_the_mistake_that_was_made(user, array + 1);
 
     let command = "mpicc sum.c -o sum 2>/dev/null && mpirun ./sum";
