@@ -4,17 +4,19 @@
 #include <mpi.h>
 #include <stdbool.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { BLOCK = 1 << 18 };
 
 static int rank, size;
 static bool is_tuned;
+static bool naps = true;
 static int block[BLOCK];
 
 /* MPI calls this while it waits. A rank that naps instead of spinning leaves the processors free. */
 int sched_yield(void) {
-    return usleep(20);
+    return naps ? usleep(20) : syscall(SYS_sched_yield);
 }
 
 static void work(int milliseconds) {
@@ -73,6 +75,8 @@ static void tiny_messages(void) {
     work(240);
     double end = MPI_Wtime() + (is_tuned ? 0 : 0.24);
     int count = is_tuned ? BLOCK : 1;
+    /* A nap would take far longer than a message. */
+    naps = false;
     do {
         if (rank == 0) {
             block[0] = MPI_Wtime() < end;

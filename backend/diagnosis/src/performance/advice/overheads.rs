@@ -6,7 +6,7 @@ use skep_model::{CallSite, SlowCause, words};
 
 use super::calls::CallKind;
 use super::ledger::{Account, Entry, Ledger};
-use super::loss::{Loss, Phrase};
+use super::loss::{Claim, Loss, Phrase, total_ns};
 
 /// A site's messages are many if each rank that uses it does so this often.
 const MANY_CALLS: f64 = 1000.0;
@@ -70,16 +70,40 @@ pub(super) fn tiny_messages<'a>(ledger: &Ledger<'a>) -> Option<Loss<'a>> {
         );
     }
 
-    let reason = Phrase::new(", because ")
-        .then(Phrase::of_site(source))
-        .then(Phrase::new(format!(
-            " is called {} times, with only {} each time",
-            total.calls,
-            words::bytes((total.bytes / total.calls).round() as u64),
-        )));
+    let reason = describe_tiny_calls(source, total, &claims);
     let remedy = "Collect the values in an array, and pass them in one call. Starting a message costs as much as \
                   thousands of its bytes.";
     Some(Loss::new(SlowCause::TinyMessages, claims, reason, remedy))
+}
+
+/// Returns words such as `, on 5000 messages of only 8 B each`.
+fn describe_tiny_calls<'a>(
+    source: &'a CallSite,
+    total: &SiteTotal,
+    claims: &[Claim],
+) -> Phrase<'a> {
+    let size = words::bytes((total.bytes / total.calls).round() as u64);
+    let phrase = Phrase::new(match CallKind::of(&source.call) {
+        CallKind::Collective => format!(
+            ", on {:.0} calls with only about {size} each",
+            total.calls / total.ranks
+        ),
+        _ => format!(", on {} messages of only {size} each", total.calls),
+    });
+
+    // The time of a nonblocking send shows up in its wait, so the sentence may not have named it yet.
+    let at_source_ns: f64 = claims
+        .iter()
+        .filter(|claim| claim.site == source)
+        .map(|claim| claim.ns)
+        .sum();
+    if at_source_ns >= 0.25 * total_ns(claims) {
+        phrase
+    } else {
+        phrase
+            .then(Phrase::new(" from "))
+            .then(Phrase::of_site(source))
+    }
 }
 
 /// A site at which one rank sends to each of the others in turn, or receives from each.

@@ -184,6 +184,29 @@ fn a_late_sender_costs_its_receiver_and_then_itself() {
          before it sends at solve.c:50."
     );
     assert_causes(&advice(2, program([send, Work(50 * MS)])), &[]);
+
+    // This network is slower than Skep expects, which is not the sender's fault.
+    let mut slow_transfer = simulate(2, |rank| {
+        vec![
+            Work(100 * MS),
+            if rank == 0 {
+                Send {
+                    to: 1,
+                    bytes: 4 * LARGE,
+                }
+            } else {
+                Receive { from: 0 }
+            },
+        ]
+    });
+    for cost in slow_transfer
+        .ranks
+        .iter_mut()
+        .flat_map(|rank| &mut rank.costs)
+    {
+        cost.bytes /= 100;
+    }
+    assert_causes(&judge(slow_transfer, &conditions(1, 2)).unwrap(), &[]);
 }
 
 #[test]
@@ -259,14 +282,13 @@ fn many_tiny_messages_are_counted() {
             [vec![Work(300 * MS)], vec![transfer; count]].concat()
         }
     };
-    let message = assert_causes(
-        &advice(2, program(100_000)),
-        &[(SlowCause::TinyMessages, 25)],
-    );
-    assert!(
-        message
-            .ends_with("MPI_Send at solve.c:50 is called 100000 times, with only 8 B each time."),
-        "{message}"
+    assert_eq!(
+        assert_causes(
+            &advice(2, program(100_000)),
+            &[(SlowCause::TinyMessages, 25)]
+        ),
+        "Ranks 0, 1 spent 25% of the run in MPI_Recv at solve.c:60 and MPI_Send at solve.c:50, on \
+         100000 messages of only 8 B each."
     );
     assert_causes(&advice(2, program(1)), &[]);
 }

@@ -135,14 +135,15 @@ pub(super) fn late_senders<'a>(ledger: &Ledger<'a>) -> Option<Loss<'a>> {
             continue;
         };
         let senders = account.senders(wait);
-        // A sender cannot be later than it has computed for.
-        let senders_busy_ns: f64 = senders
-            .iter()
-            .filter_map(|&rank| ledger.account(rank))
-            .map(|sender| sender.busy_ns)
-            .sum();
+        let sender_accounts = || senders.iter().filter_map(|&rank| ledger.account(rank));
+
+        // While a sender is inside its send, it is the transfer that takes the time.
+        let sending_ns = sender_accounts()
+            .map(|sender| sender.total(|kind| kind == CallKind::Send, |entry| entry.spent_ns));
         let waited_ns = account.total(CallKind::awaits_message, |entry| entry.unclaimed_ns)
-            - transfer_ns(ledger, account);
+            - sending_ns.fold(transfer_ns(ledger, account), f64::max);
+        // A sender cannot be later than it has computed for.
+        let senders_busy_ns: f64 = sender_accounts().map(|sender| sender.busy_ns).sum();
         claims.extend(account.claim_from(waited_ns.min(senders_busy_ns), CallKind::awaits_message));
         senders_by_rank.insert(account.number(), senders);
     }
