@@ -70,7 +70,7 @@ fn a_later_version_is_compared_with_the_first(cluster: &Cluster, ada: &User, fir
         .get(&format!("/jobs/{second}/compare"));
     for shown in [
         page.text(),
-        ada.prints(&format!("profile {second} --compare")),
+        ada.prints(&format!("profile {second} --compare {first}")),
     ] {
         assert_has(&shown, &pair);
         assert_has(&shown, "It had 1 rank instead of 2.");
@@ -79,7 +79,8 @@ fn a_later_version_is_compared_with_the_first(cluster: &Cluster, ada: &User, fir
     // A rerun is compared with its original, and not with the last job of its name.
     let rerun = ada.rerun(first, json!({"ranks": 1, "args": ["0"]})).id();
     ada.ends(rerun, "completed");
-    let comparison = ada.get(&format!("/api/v1/jobs/{rerun}/comparison")).json();
+    let comparison: Value =
+        serde_json::from_str(&ada.prints(&format!("profile {rerun} --json --compare"))).unwrap();
     assert_eq!(comparison["before"]["job"], first);
 
     let bob = cluster.user("bob");

@@ -198,10 +198,9 @@ impl Client {
 
     /// Without `other`, the server chooses an earlier job.
     pub async fn comparison(&self, job: JobId, other: Option<JobId>) -> Result<Comparison, Error> {
-        let query = other
-            .map(|other| format!("?with={other}"))
-            .unwrap_or_default();
-        let request = self.api(Method::GET, &format!("jobs/{job}/comparison{query}"));
+        let request = self
+            .api(Method::GET, &format!("jobs/{job}/comparison"))
+            .query(&[("with", other)]);
         self.json(request).await
     }
 
