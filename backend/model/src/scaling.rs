@@ -114,7 +114,14 @@ impl Scaling {
         }
 
         let range = format!("{} to {}", percent(least), percent(most));
-        if most > 3.0 * least {
+        let is_unsure = most > 3.0 * least;
+        if is_unsure && most < 0.05 {
+            return Some(format!(
+                "At these sizes, no more than about {} of the work seems serial.",
+                percent(most)
+            ));
+        }
+        if is_unsure {
             return Some(format!(
                 "The runs disagree on how much of the work is serial: they suggest {range}."
             ));
