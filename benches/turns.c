@@ -1,4 +1,4 @@
-/* Runs two copies of ./hpcc on the same two cores by turns, and prints the seconds that each got.
+/* Runs two copies of hpcc on the same two cores by turns, and prints the seconds that each got.
  *
  *     turns watched|bare watched|bare
  *
@@ -47,7 +47,7 @@ static int become_rank(const char *mode) {
 
     if (strcmp(mode, "bare") == 0)
         unsetenv("LD_PRELOAD");
-    execl("../hpcc", "hpcc", NULL);
+    execlp("hpcc", "hpcc", NULL);
     return 1;
 }
 

@@ -66,19 +66,14 @@ fn measure_deadlock(user: &User, mpi: &str) {
 
 /// Runs two copies of hpcc by turns in one job (see turns.c), and returns the seconds of each.
 fn run_hpcc_by_turns(user: &User, modes: [&str; 2]) -> [f64; 2] {
-    let binary = std::fs::read("/usr/bin/hpcc").unwrap();
     let input = harness::hpcc_input(HPCC_SIDE, (1, 2));
     let files = [
-        ("turns.c", &include_bytes!("turns.c")[..]),
-        ("hpcc", &binary),
-        ("hpccinf.txt", input.as_bytes()),
+        ("turns.c", include_str!("turns.c")),
+        ("hpccinf.txt", &input),
     ];
-    let command = format!(
-        "chmod +x hpcc && ./turns {} && {PRINT_WATCHERS_TIME}",
-        modes.join(" ")
-    );
+    let command = format!(" ./turns {} && {PRINT_WATCHERS_TIME}", modes.join(" "));
     let spec = json!({"ranks": 2, "mpi": "openmpi", "build": "gcc -O2 turns.c -o turns", "command": command});
-    let id = user.upload(spec, &files).id();
+    let id = user.submit_texts(spec, &files);
     user.ends(id, "completed");
     check_hpcc_runs(user, id, modes);
 
