@@ -72,7 +72,7 @@ pub enum Unjudged {
     Oversubscribed,
     /// A rank spent much of the run waiting for a processor.
     Starved,
-    /// The job may have waited for its owner to type.
+    /// The job waited for its owner to type.
     Interactive,
     /// The run failed early, or it hung.
     Unfinished,
@@ -119,7 +119,7 @@ impl Unjudged {
             Self::Strict => "strict mode changes its timing",
             Self::Oversubscribed => "it had more ranks and threads than cores",
             Self::Starved => "its ranks often had to wait for a processor",
-            Self::Interactive => "it may have waited for typed input",
+            Self::Interactive => "it waited for typed input",
             Self::Unfinished => "it failed early or hung",
             Self::Other => "its times may mislead",
         };

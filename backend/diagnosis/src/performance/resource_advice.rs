@@ -12,7 +12,7 @@ const MIN_ELAPSED: Duration = Duration::from_secs(10);
 #[derive(Debug, Clone, Copy, Default)]
 pub struct SeenLaunch {
     pub ranks: usize,
-    /// The job's profile says why it used its cores badly, or the machine did not provide them.
+    /// The job's profile says why it used its cores badly, or why it could not use them.
     pub is_explained: bool,
 }
 
@@ -23,7 +23,11 @@ impl SeenLaunch {
         };
         Self {
             ranks: profile.ranks.len(),
-            is_explained: !profile.advice.is_empty() || profile.unjudged == Some(Unjudged::Starved),
+            is_explained: !profile.advice.is_empty()
+                || matches!(
+                    profile.unjudged,
+                    Some(Unjudged::Starved | Unjudged::Interactive)
+                ),
         }
     }
 }
@@ -48,8 +52,8 @@ pub fn resource_advice(
 }
 
 fn core_advice(job: &Job, busy_cores: f64, launch: SeenLaunch) -> Option<String> {
-    // A job that waits for its owner is idle by design.
-    if launch.is_explained || job.plan.interaction != Interaction::None {
+    // A terminal is idle by design.
+    if launch.is_explained || job.plan.interaction == Interaction::Terminal {
         return None;
     }
 

@@ -97,6 +97,14 @@ impl RankMonitors {
         work(&mut lock_anyway(&run))
     }
 
+    /// The time for which a job's owner thinks must not be taken for a slow part of the program.
+    pub fn note_wait_for_input(&self, job: JobId) {
+        self.with_run(job, |run| {
+            run.conditions.has_awaited_input = true;
+            Some(())
+        });
+    }
+
     pub fn activities(&self, job: JobId) -> Vec<RankActivity> {
         self.with_run(job, |run| Some(run.monitor.activities()))
             .unwrap_or_default()

@@ -229,6 +229,9 @@ impl Session<'_> {
             ToServer::AwaitsInput { task, is_waiting } => {
                 if self.log_of(task).await.is_some() {
                     running.input_waits.record(task.job, is_waiting);
+                    if is_waiting {
+                        running.ranks.note_wait_for_input(task.job);
+                    }
                     running.watchers.jobs_changed([task.job]);
                 }
             }

@@ -79,21 +79,43 @@ pub(super) fn share(part: u64, whole: u64) -> f64 {
 /// One rank's row of the timeline.
 struct Lane<'a> {
     rank: &'a RankTime,
+    /// The rank's whole run, in percentages of the lane.
+    left: f64,
+    width: f64,
     blocks: Vec<Block>,
+}
+
+fn own_ns(rank: &RankTime) -> u64 {
+    rank.compute_ns.saturating_add(rank.mpi_ns)
+}
+
+/// Returns the time from the first rank's start to the last one's end.
+fn timeline_ns(profile: &Profile) -> u64 {
+    let ends = profile
+        .ranks
+        .iter()
+        .map(|rank| profile.start_of(rank.rank).saturating_add(own_ns(rank)));
+    ends.max().unwrap_or(0)
 }
 
 /// Returns a lane for each rank. Of very many ranks, it takes some at even steps.
 fn lanes(profile: &Profile) -> Vec<Lane<'_>> {
     let step = profile.ranks.len().div_ceil(MAX_LANES).max(1);
+    let whole_ns = timeline_ns(profile);
     let mut lanes = Vec::new();
     for rank in profile.ranks.iter().step_by(step) {
         let blocks = profile
             .timeline
             .iter()
             .filter(|span| span.rank == rank.rank)
-            .map(|span| Block::of(span, profile))
+            .map(|span| Block::of(span, profile, whole_ns))
             .collect();
-        lanes.push(Lane { rank, blocks });
+        lanes.push(Lane {
+            rank,
+            left: 100.0 * share(profile.start_of(rank.rank), whole_ns),
+            width: 100.0 * share(own_ns(rank), whole_ns),
+            blocks,
+        });
     }
     lanes
 }
@@ -109,7 +131,7 @@ struct Block {
 }
 
 impl Block {
-    fn of(span: &Span, profile: &Profile) -> Self {
+    fn of(span: &Span, profile: &Profile, whole_ns: u64) -> Self {
         let cost = profile.call(span.call);
         let call = cost.map_or("MPI", |cost| &cost.call);
 
@@ -123,8 +145,12 @@ impl Block {
 
         let length_ns = span.end_ns - span.start_ns;
         Self {
-            left: 100.0 * share(span.start_ns, profile.elapsed_ns),
-            width: (100.0 * share(length_ns, profile.elapsed_ns)).max(0.1),
+            left: 100.0
+                * share(
+                    span.start_ns.saturating_add(profile.start_of(span.rank)),
+                    whole_ns,
+                ),
+            width: (100.0 * share(length_ns, whole_ns)).max(0.1),
             density: share(span.mpi_ns, length_ns).max(0.15),
             class: call_class(call),
             title: format!("{subject}: {}", words::nanoseconds(span.mpi_ns)),

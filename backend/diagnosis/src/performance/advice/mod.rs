@@ -19,9 +19,7 @@ mod waits;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use skep_model::{
-    Advice, Efficiency, Interaction, NodeName, RankTime, SlowCause, Task, Unjudged, Work,
-};
+use skep_model::{Advice, Efficiency, NodeName, RankTime, SlowCause, Task, Unjudged, Work};
 
 use crate::deadlock::monitor::STILL_MS;
 use crate::stall::stall_duration;
@@ -59,7 +57,8 @@ const CAUSES: [for<'a> fn(&Ledger<'a>) -> Option<Loss<'a>>; 10] = [
 #[derive(Debug, Clone, Default)]
 pub struct RunConditions {
     is_strict: bool,
-    is_interactive: bool,
+    /// The job has waited for its owner to type.
+    pub has_awaited_input: bool,
     /// The threads that each rank has booked.
     threads: u32,
     cores_by_node: BTreeMap<NodeName, u32>,
@@ -74,7 +73,7 @@ impl RunConditions {
         };
         Self {
             is_strict: task.is_strict,
-            is_interactive: task.interaction == Interaction::TypedInput,
+            has_awaited_input: false,
             threads: *threads,
             cores_by_node: hosts
                 .iter()
@@ -164,7 +163,7 @@ fn reason_not_to_judge(world: &World, conditions: &RunConditions) -> Option<Unju
         Some(Unjudged::Unfinished)
     } else if elapsed_ns < MIN_ELAPSED_NS {
         Some(Unjudged::TooShort)
-    } else if conditions.is_interactive {
+    } else if conditions.has_awaited_input {
         Some(Unjudged::Interactive)
     } else if starved_share(world) > MAX_STARVED_SHARE {
         Some(Unjudged::Starved)

@@ -438,7 +438,7 @@ fn times_that_would_mislead_are_not_judged() {
     assert_eq!(
         reason(
             RunConditions {
-                is_interactive: true,
+                has_awaited_input: true,
                 ..usual()
             },
             |_| ()
