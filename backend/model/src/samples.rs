@@ -101,7 +101,7 @@ impl Computing {
         const LEAST_SHARE: u64 = 100;
 
         let mut summary = format!(
-            "All threads together computed for {}.",
+            "Outside MPI, all threads together used {} of processor time.",
             nanoseconds(self.busy_ns)
         );
         if self.spinning_ns > self.busy_ns / LEAST_SHARE {

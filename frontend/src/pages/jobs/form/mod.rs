@@ -259,8 +259,7 @@ impl JobForm {
     }
 
     pub fn weak_checkbox(&self) -> Input {
-        let label = "Weak scaling study: the problem grows, as with the argument {1000*ranks}";
-        Input::checkbox("weak", label, self.weak)
+        Input::checkbox("weak", "Weak scaling: the problem grows too", self.weak)
     }
 
     pub fn repeats_input(&self) -> Input {
