@@ -1,6 +1,8 @@
 //! Rules about MPI calls, judged on profiles.
 
-use skep_model::{CallCost, Finding, FindingKind, Frame, Profile, RankTime, Traffic};
+use skep_model::{
+    CallCost, Finding, FindingKind, Frame, Profile, RankTime, Traffic, VariableTable,
+};
 
 use super::{check, succeeded};
 use crate::Failure;
@@ -293,6 +295,29 @@ fn a_finding_fails_only_a_check_that_asks_for_none() {
         .map(|check| judge(&check, &check.runs(1)[0], &observed, None));
     assert_eq!(failures[0], None);
     assert_eq!(failures[1].as_ref().unwrap().findings, observed.findings);
+}
+
+#[test]
+fn a_report_keeps_no_variables() {
+    let table = VariableTable {
+        function: "main".into(),
+        file: None,
+        columns: Vec::new(),
+        rows: Vec::new(),
+        omitted_ranks: 0,
+    };
+    let mut observed = succeeded(&[]);
+    observed.findings.push(Finding {
+        kind: FindingKind::Crash,
+        message: "It crashed.".into(),
+        ranks: Vec::new(),
+        parts: Vec::new(),
+        advice: None,
+        variables: vec![table],
+    });
+    let check = check("no_findings = true");
+    let failure = judge(&check, &check.runs(1)[0], &observed, None).unwrap();
+    assert_eq!(failure.findings[0].variables, []);
 }
 
 /// Returns the messages of a program, with the patterns that they fit from 6 ranks on.
