@@ -48,7 +48,7 @@ fn every_failure_in_c_is_placed_under_both_mpis_on_one_node_and_on_two() {
             ("first", "mpi_abort", "code 2"),
             ("second", "mpi_abort", "code 2"),
             ("threads", "mpi_abort", "code 2"),
-            ("misuse", "mpi_error", "MPI_Send"),
+            ("misuse", "mpi_error", "sent to rank 2"),
             ("early", "call_before_init", "called MPI_Comm_rank"),
             ("late", "call_after_finalize", "called MPI_Barrier"),
             ("exit", "exit", "code 3"),
