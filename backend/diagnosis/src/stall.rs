@@ -72,6 +72,8 @@ fn doubt_about(rank: Rank) -> Option<(Doubt, String)> {
     // A rank with threads lists their calls, unless there were too many to keep.
     let has_unlisted_calls =
         snapshot.may_have_threads && snapshot.needs.is_none() && snapshot.thread_calls.is_empty();
+    // The threads of a rank that has been stopped can no longer be counted.
+    let had_threads = snapshot.is_gone && snapshot.thread_calls.len() > 1;
     Some(match (snapshot.doing, &snapshot.lost_at) {
         (RankState::Computing, _) => (Doubt::Computing, format!("rank {number} may only be slow")),
         (RankState::Polling, _) => (Doubt::Polling, format!("rank {number} may give up polling")),
@@ -79,7 +81,7 @@ fn doubt_about(rank: Rank) -> Option<(Doubt, String)> {
             Doubt::LostTrack,
             format!("Skep has not followed rank {number} since {call}"),
         ),
-        (RankState::Waiting, _) if snapshot.has_threads || has_unlisted_calls => (
+        (RankState::Waiting, _) if snapshot.has_threads || has_unlisted_calls || had_threads => (
             Doubt::Threads,
             format!("another thread of rank {number} may call MPI"),
         ),
