@@ -88,7 +88,27 @@ static int on_audit_event(const char *event, Object *arguments, void *unused) {
     return 0;
 }
 
-__attribute__((constructor)) static void on_load(void) {
+/* Python's development mode brings in a checking allocator once the hook has been added. That one
+ * would abort the program when it frees the hook, whose memory came from another. */
+static bool may_check_allocations(int count, char **arguments) {
+    const char *allocator = getenv("PYTHONMALLOC");
+    if (getenv("PYTHONDEVMODE") || (allocator && strstr(allocator, "debug"))) {
+        return true;
+    }
+    for (int i = 1; i < count; i++) {
+        bool follows_option = arguments[i - 1][0] == '-' && strchr(arguments[i - 1], 'X');
+        if (strstr(arguments[i], "Xdev") || (follows_option && !strncmp(arguments[i], "dev", 3))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The C library gives a constructor the program's arguments. */
+__attribute__((constructor)) static void on_load(int count, char **arguments) {
+    if (may_check_allocations(count, arguments)) {
+        return;
+    }
 #define FIND(name) (python.name = dlsym(RTLD_DEFAULT, #name))
     if (FIND(PySys_AddAuditHook) && FIND(PyTuple_GetItem) && FIND(PyObject_GetAttrString) &&
         FIND(PyObject_Str) && FIND(PyUnicode_AsUTF8AndSize) && FIND(PyErr_Clear)) {

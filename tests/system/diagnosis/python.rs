@@ -12,6 +12,11 @@ size_in('{}' if MPI.COMM_WORLD.rank == 1 else '{\"size\": 1}')
 MPI.COMM_WORLD.barrier()
 ";
 
+/// The first line checks that Python's development mode survives the probe.
+const MISSING_MODULE: &str = "import os; assert os.system('python3 -X dev -c pass') == 0
+import absent
+";
+
 #[test]
 fn an_exception_is_quoted_with_its_line() {
     let cluster = Cluster::start();
@@ -19,7 +24,7 @@ fn an_exception_is_quoted_with_its_line() {
     for (source, words) in [
         (FAILING, "raised an exception at a.py:4: KeyError: 'size'."),
         (
-            "x = 1\nimport absent\n",
+            MISSING_MODULE,
             "at a.py:2: ModuleNotFoundError: No module named 'absent'.",
         ),
         ("x = 1\n\nif x\n", "at a.py:3: SyntaxError: expected ':'."),
