@@ -77,7 +77,13 @@ PROGRAM(one_call_reaches_two_blocks, 2) {
     MPI_Type_create_hindexed_block(2, 2, offsets, MPI_INT, &both);
     MPI_Type_commit(&both);
     MPI_Bcast(first, 1, both, 0, WORLD);
+
+    MPI_Datatype wrapped;
+    MPI_Type_contiguous(1, both, &wrapped);
     MPI_Type_free(&both);
+    MPI_Type_commit(&wrapped);
+    MPI_Bcast(first, 1, wrapped, 0, WORLD);
+    MPI_Type_free(&wrapped);
 
     int counts[] = {2, 2}, displacements[] = {0, offsets[1] / (int)sizeof(int)};
     MPI_Allgatherv(out, 2, MPI_INT, first, counts, displacements, MPI_INT, WORLD);

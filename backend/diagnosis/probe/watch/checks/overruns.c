@@ -1,6 +1,7 @@
 /* Finds a count that reaches beyond its buffer, and a buffer that was freed, before MPI gets them.
  */
 #include "overruns.h"
+#include "../memory/recipes.h"
 #include "../../sanitizers.h"
 #include "datatypes.h"
 #include "heap.h"
@@ -13,37 +14,16 @@ enum { MAX_NESTING = 8 };
 /* Returns whether a datatype gives offsets in bytes. Those may be the distances between separate
  * objects, as MPI_Get_address measures them. */
 static bool has_byte_offsets(Handle type, int level) {
-    Shape shape;
-    if (!find_shape(type, &shape) || shape.is_predefined) {
+    if (part_count_of(type) == 0) {
         return false;
     }
-    int integers, addresses, types, combiner;
-    if (mpi.Type_get_envelope_c) {
-        /* The older function raises an error for a type that was made with large counts. */
-        int64_t unused, counts;
-        mpi.Type_get_envelope_c(type, &unused, &unused, &counts, &unused, &combiner);
-        if (counts) {
-            return true;
-        }
-    }
-    mpi.Type_get_envelope(type, &integers, &addresses, &types, &combiner);
-    if (addresses || types > 1 || level > MAX_NESTING) {
+    if (level > MAX_NESTING || envelope_of(type).addresses > 0) {
         return true;
     }
 
-    int *values = types ? calloc(integers + 1, sizeof *values) : NULL;
-    intptr_t no_addresses;
-    Handle part;
-    bool has_part =
-        values && !mpi.Type_get_contents(type, integers, 0, 1, values, &no_addresses, &part);
-    free(values);
-    if (!has_part) {
-        return types > 0;
-    }
-    bool has_offsets = has_byte_offsets(part, level + 1);
-    if (find_shape(part, &shape) && !shape.is_predefined) {
-        mpi.Type_free(&part);
-    }
+    Recipe recipe;
+    bool has_offsets = !read_recipe(type, &recipe) || has_byte_offsets(recipe.types[0], level + 1);
+    free_recipe(&recipe);
     return has_offsets;
 }
 
