@@ -203,7 +203,11 @@ PROGRAM(orders_shared_locks_by_other_means, 3) {
 PROGRAM(reaches_attached_memory, 3) {
     MPI_Aint addresses[3], own;
     MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &window);
+    /* Attaching memory does not touch it, so a send may be reading it meanwhile. */
+    MPI_Issend(in, 1, MPI_INT, next, 0, WORLD, requests);
     MPI_Win_attach(window, in, 2 * sizeof *in);
+    MPI_Recv(&got, 1, MPI_INT, previous, 0, WORLD, IGNORE);
+    MPI_Wait(requests, IGNORE);
     MPI_Get_address(&in[1], &own);
     MPI_Allgather(&own, 1, MPI_AINT, addresses, 1, MPI_AINT, WORLD);
     fence();

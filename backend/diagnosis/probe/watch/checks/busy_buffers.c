@@ -1,5 +1,6 @@
 /* Keeps the buffers of the operations that are under way. */
 #include "busy_buffers.h"
+#include "../windows/windows.h"
 #include "../arguments/parameters.h"
 #include "../memory/checksums.h"
 #include "../memory/poison.h"
@@ -130,9 +131,14 @@ static void compare(const UsedBuffer *used) {
 }
 
 COLD void compare_with_busy_buffers(const Call *call) {
-    /* A persistent operation does not use its buffers until it is started. */
+    /* A persistent operation does not use its buffers until it is started, and giving memory to a
+     * window does not touch it. */
+    Handler *handler = call->symbol->function->handler;
+    if (has_trait(call, PERSISTENT) || handler == watch_win_create || handler == watch_win_attach) {
+        return;
+    }
     Buffer buffers[MAX_BUFFERS];
-    int count = has_trait(call, PERSISTENT) ? 0 : buffers_of(call, buffers);
+    int count = buffers_of(call, buffers);
     for (int i = 0; i < count; i++) {
         UsedBuffer used;
         if (find_used_buffer(call, &buffers[i], &used)) {
