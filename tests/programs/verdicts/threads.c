@@ -82,6 +82,7 @@ PROGRAM(threads_that_take_turns, 2) {
 #pragma omp parallel num_threads(2)
     {
         int own;
+        MPI_Barrier(MPI_COMM_SELF);
         MPI_Isend(&one, 1, MPI_INT, other, 0, WORLD, requests + omp_get_thread_num());
 #pragma omp barrier
 #pragma omp critical

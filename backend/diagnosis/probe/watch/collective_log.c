@@ -90,7 +90,8 @@ void log_step(Collective *collective) {
     const CallSite *site = collective->call->site;
     Step *step = &collective->step;
 
-    if (has_threads) {
+    /* On MPI_COMM_SELF, no other rank can see the calls of two threads in another order. */
+    if (has_threads && context->handle != mpi.self) {
         claim_collective(context->id);
     }
     /* All members have the same block, so rank 0 weighs as much as the others together. */
