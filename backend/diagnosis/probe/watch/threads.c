@@ -15,7 +15,8 @@ static atomic_int helpers;
 static atomic_int mpi_threads[MAX_MPI_THREADS];
 
 void publish_helpers(void) {
-    if (!record) {
+    /* A child of the rank shares its record, but not its threads. */
+    if (!record || record->header.pid != getpid()) {
         return;
     }
     record->header.helper_threads = helpers;
@@ -125,7 +126,11 @@ static void *run_helper(void *argument) {
 
 int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*routine)(void *),
                    void *argument) {
-    __typeof__(pthread_create) *real = dlsym(RTLD_NEXT, "pthread_create");
+    /* A lookup waits for the loader, which may be running a constructor that waits for us. */
+    static ThreadCreator *real;
+    if (!real) {
+        real = dlsym(RTLD_NEXT, "pthread_create");
+    }
     enum Owner owner = owner_of(routine);
     bool is_helper = owner == OF_MPI || owner == OF_NUMERICAL_LIBRARY;
     ThreadStart *start = is_helper ? malloc(sizeof *start) : NULL;
