@@ -1,6 +1,7 @@
 /* Follows the buffer of the buffered sends. MPI may send a small message without using the buffer,
  * so a program that has too little can pass with one MPI and fail with the next. */
 #include "attached_buffer.h"
+#include "busy_buffers.h"
 #include "violations.h"
 
 #ifdef OPEN_MPI
@@ -65,6 +66,10 @@ COLD bool check_buffered_send(const CallSite *site, const Operation *send) {
                "%ld{there}.",
                name, (long)needed, (long)attached_bytes);
         return has_other_buffers;
+    }
+    /* A correct loop comes here for ever, and writing the sentence takes longer than the send. */
+    if (!is_examined(site)) {
+        return false;
     }
     report(mistake,
            "made a buffered send in %s{here} that needs %ld bytes, but earlier messages had "
