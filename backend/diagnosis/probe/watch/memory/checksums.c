@@ -1,6 +1,9 @@
 /* Takes checksums. A fault while it reads ends the reading, and not the rank. */
 #include "checksums.h"
 #include <setjmp.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* A sample consists of pieces of this many bytes. */
 enum { PIECE = 64 };
@@ -75,8 +78,17 @@ void watch_on_fault(void) {
     }
 }
 
+/* The kernel ends a process whose thread faults while it blocks the signal. The system call is made
+ * directly, since a sanitizer would check the library's function. */
+static bool can_survive_fault(void) {
+    uint64_t blocked = 0;
+    return catches_faults &&
+           syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &blocked, sizeof blocked) == 0 &&
+           !(blocked >> (SIGSEGV - 1) & 1);
+}
+
 __attribute__((noinline)) uint64_t checksum_of(const Footprint *footprint, Number allowance) {
-    if (!catches_faults) {
+    if (!can_survive_fault()) {
         return NOT_SUMMED;
     }
     sigjmp_buf here;
