@@ -1,5 +1,7 @@
 /* Buffers in use, overlaps, the states of requests, and signatures. */
 #include "suite.h"
+#include <signal.h>
+#include <sys/mman.h>
 
 static void receive(int count) { MPI_Recv(in, count, MPI_INT, other, 0, WORLD, IGNORE); }
 
@@ -192,6 +194,25 @@ PROGRAM(persistent_requests_share_a_buffer, 2) {
     }
     MPI_Waitall(2, requests, statuses);
     MPI_Request_free(requests), MPI_Request_free(requests + 1);
+
+    /* A request that was never needed is cleaned up like the others. */
+    MPI_Send_init(out, 2, MPI_INT, other, 1, WORLD, requests);
+    MPI_Wait(requests, IGNORE);
+    MPI_Request_free(requests);
+}
+
+/* The processor cannot read this memory, just as it cannot read a GPU's. */
+PROGRAM(posts_unreadable_memory_with_signals_blocked, 2) {
+    void *unreadable = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    sigset_t signals;
+    sigfillset(&signals);
+    for (int round = 0; round < 2; round++) {
+        MPI_Irecv(unreadable, 4, MPI_INT, other, 9, WORLD, requests);
+        MPI_Cancel(requests);
+        MPI_Wait(requests, IGNORE);
+        sigprocmask(round ? SIG_UNBLOCK : SIG_BLOCK, &signals, NULL);
+    }
+    munmap(unreadable, 4096);
 }
 
 PROGRAM(fills_the_attached_buffer_again, 2) {

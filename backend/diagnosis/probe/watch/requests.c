@@ -18,6 +18,8 @@ typedef struct {
 
 enum { BUCKETS = 4096, MAX_SHARERS_TRIED = 8 };
 
+bool has_started_persistent;
+
 static Request requests[MAX_REQUESTS];
 static Request *free_list;
 static int request_count;
@@ -108,17 +110,15 @@ static void hand_back_buffers(const Request *request, const CallSite *completer)
 
 static void drop_request(Request *request) {
     Bucket *bucket = bucket_of(request->transfer.operation.handle);
-    Request *previous = NULL;
-    for (Request *other = bucket->first; other != request; other = other->next) {
-        previous = other;
-    }
-    if (previous) {
-        previous->next = request->next;
+    if (request->previous) {
+        request->previous->next = request->next;
     } else {
         bucket->first = request->next;
     }
-    if (bucket->last == request) {
-        bucket->last = previous;
+    if (request->next) {
+        request->next->previous = request->previous;
+    } else {
+        bucket->last = request->previous;
     }
 
     bucket->ended = request->transfer.operation.handle;
@@ -133,7 +133,6 @@ static void drop_request(Request *request) {
 
 static void activate(Request *request) {
     request->is_active = true;
-    request->was_started = true;
     request->is_known_complete = false;
     request->transfer.operation.is_cancelled = false;
     request->transfer.operation.sequence = next_sequence();
@@ -178,6 +177,7 @@ static Request *add_request(Call *call, Transfer *transfer) {
     };
 
     Bucket *bucket = bucket_of(*variable);
+    request->previous = bucket->last;
     if (bucket->last) {
         bucket->last->next = request;
     } else {
@@ -262,6 +262,7 @@ static Suspicions check_starts(const Call *call, const Handle *handles, int coun
 
 static void start_request(Request *request, const Call *call) {
     hand_back_buffers(request, NULL);
+    has_started_persistent = true;
     request->transfer.posted_at = call->began;
     activate(request);
     hold_buffers(request, claim_described(request->described, call->site));
@@ -341,12 +342,4 @@ int watch_request_status(Call *call) {
     }
     unlock();
     return 0;
-}
-
-void check_remaining_requests(void) {
-    for (int bucket = 0; request_count > 0 && bucket < BUCKETS; bucket++) {
-        for (const Request *request = buckets[bucket].first; request; request = request->next) {
-            check_retired(request);
-        }
-    }
 }

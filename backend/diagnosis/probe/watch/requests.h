@@ -8,16 +8,18 @@ typedef struct Request {
     /* The call that made the request, and the variable in which the program first kept it. */
     const CallSite *site;
     const Handle *variable;
-    bool is_persistent, is_buffered, is_active, was_started;
+    bool is_persistent, is_buffered, is_active;
     /* MPI_Request_get_status has told the program that the operation is complete. */
     bool is_known_complete;
-    /* This is a call that waited for the request before its first start, and for nothing else. */
-    const CallSite *idle_waiter;
+
     /* A persistent request has its buffers described even while it is not active. */
     BusyBuffers *busy, *described;
-    /* These lead to the next request of the bucket, and to its next with busy buffers. */
-    struct Request *next, *next_busy;
+    /* These lead to the request's neighbours in its bucket, and to the next with busy buffers. */
+    struct Request *previous, *next, *next_busy;
 } Request;
+
+/* The rank has started a persistent request. */
+extern bool has_started_persistent;
 
 /* Finds a request by its handle. Of several, it takes the one that was last kept in `variable`, or
  * else the oldest. */
@@ -27,8 +29,6 @@ bool shares_handle(const Request *request);
 /* Returns the call that made a request which has ended lately, or NULL. */
 const CallSite *origin_of_ended(Handle handle);
 void complete_request(Request *request, const Status *status, const CallSite *completer);
-/* This runs the checks that are due at MPI_Finalize. */
-void check_remaining_requests(void);
 
 /* Adds the request that a call has just made, for an operation that no message matches. It leaves
  * the call's buffers to its caller, and returns NULL if there is no room. */

@@ -3,7 +3,7 @@
 #include "threads/threads.h"
 #include "sampling/sampling.h"
 #include "checks/receive_guards.h"
-#include "requests.h"
+#include "checks/request_states.h"
 #include "windows/windows.h"
 #include "variables/registers.h"
 #include "handles/handles.h"
@@ -92,7 +92,7 @@ static int on_last_attribute(Handle communicator, int key, void *value, void *ex
     (void)extra;
     if (finalize_site) {
         lock();
-        check_remaining_requests();
+        check_idle_waits();
         check_matched_messages();
         record->header.site = finalize_site->index;
         check_windows_at_finalize(finalize_site);

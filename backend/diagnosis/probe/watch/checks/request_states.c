@@ -51,6 +51,10 @@ void acquit(const Call *call, bool was_suspected, int error) {
     }
 }
 
+/* This call has waited only for persistent requests that were not active, and that one has made the
+ * first of them. */
+static const CallSite *idle_waiter, *idle_origin;
+
 __attribute__((noinline)) bool check_awaited(const Call *call, const Handle *variables, int count,
                                              bool is_wait) {
     Request *unstarted = NULL;
@@ -63,7 +67,7 @@ __attribute__((noinline)) bool check_awaited(const Call *call, const Handle *var
         if (!request) {
             return check_unknown(call, variables[i]);
         }
-        if (request->was_started || request->transfer.operation.kind == LOCAL) {
+        if (request->is_active || request->transfer.operation.kind == LOCAL) {
             has_other = true;
         } else if (!unstarted) {
             unstarted = request;
@@ -71,18 +75,21 @@ __attribute__((noinline)) bool check_awaited(const Call *call, const Handle *var
     }
 
     /* A program may wait for a whole pool of requests, of which it starts only some. */
-    if (is_wait && unstarted && !has_other) {
-        unstarted->idle_waiter = call->site;
+    if (is_wait && unstarted && !has_other && !idle_waiter) {
+        idle_waiter = call->site;
+        idle_origin = unstarted->site;
     }
     return false;
 }
 
-COLD void check_retired(const Request *request) {
-    if (request->idle_waiter && !request->was_started && !record->header.lost_at) {
-        report(misuse(request->idle_waiter, request->site,
+/* Waiting for an inactive request is legal, and programs do it before they free one. So it counts
+ * as a mistake only in a rank that starts none at all. */
+COLD void check_idle_waits(void) {
+    if (idle_waiter && !has_started_persistent && !record->header.lost_at) {
+        report(misuse(idle_waiter, idle_origin,
                       "A persistent request does nothing until MPI_Start has started it."),
                "waited in %s{here} for the request from %s{there}, but never started it.",
-               name_of(request->idle_waiter), name_of(request->site));
+               name_of(idle_waiter), name_of(idle_origin));
     }
 }
 
@@ -134,7 +141,6 @@ bool check_freed(const Call *call, Handle handle, const Request *request) {
     if (!request) {
         return check_unknown(call, handle);
     }
-    check_retired(request);
 
     const Operation *operation = &request->transfer.operation;
     if (operation->kind == COLLECTIVE && !operation->is_cancelled && is_surely_active(request)) {

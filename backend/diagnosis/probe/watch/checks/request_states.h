@@ -15,7 +15,7 @@ bool check_freed(const Call *call, Handle handle, const Request *request);
 /* Takes back what the call was only suspected of, and what MPI has returned as an error. */
 void acquit(const Call *call, bool was_suspected, int error);
 
-/* Checks a persistent request that will not be used again. */
-void check_retired(const Request *request);
+/* Checks at MPI_Finalize that the rank has not forgotten to start its persistent requests. */
+void check_idle_waits(void);
 
 #pragma GCC visibility pop
