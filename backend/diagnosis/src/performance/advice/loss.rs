@@ -173,20 +173,35 @@ pub(super) fn main_site<'a>(claims: &[Claim<'a>]) -> Option<&'a CallSite> {
     Some(sites.first()?.0)
 }
 
+/// Whether the sentence on these claims names the site by itself.
+pub(super) fn is_named(site: &CallSite, claims: &[Claim]) -> bool {
+    named_sites(claims).0.contains(&site)
+}
+
 /// Returns words such as ` in MPI_Recv at ring.c:23`.
 fn place_of<'a>(claims: &[Claim<'a>]) -> Phrase<'a> {
+    let (sites, are_nearly_all) = named_sites(claims);
+    let opening = if are_nearly_all {
+        " in "
+    } else {
+        " in calls such as "
+    };
+    let mut place = Phrase::default();
+    for (site, joint) in sites.into_iter().zip([opening, " and "]) {
+        place = place.then(Phrase::new(joint)).then(Phrase::of_site(site));
+    }
+    place
+}
+
+/// Returns the one or two sites that a sentence names, and whether they have nearly all of the time.
+fn named_sites<'a>(claims: &[Claim<'a>]) -> (Vec<&'a CallSite>, bool) {
     let nearly_all_ns = NEARLY_ALL * total_ns(claims);
     match by_site(claims.iter().map(|claim| (claim.site, claim.ns)))[..] {
-        [] => Phrase::default(),
-        [(first, first_ns), ..] if first_ns >= nearly_all_ns => {
-            Phrase::new(" in ").then(Phrase::of_site(first))
-        }
+        [] => (Vec::new(), true),
+        [(first, first_ns), ..] if first_ns >= nearly_all_ns => (vec![first], true),
         [(first, first_ns), (second, second_ns), ..] if first_ns + second_ns >= nearly_all_ns => {
-            Phrase::new(" in ")
-                .then(Phrase::of_site(first))
-                .then(Phrase::new(" and "))
-                .then(Phrase::of_site(second))
+            (vec![first, second], true)
         }
-        [(first, _), ..] => Phrase::new(" in calls such as ").then(Phrase::of_site(first)),
+        [(first, _), ..] => (vec![first], false),
     }
 }

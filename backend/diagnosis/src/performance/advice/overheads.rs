@@ -6,7 +6,7 @@ use skep_model::{CallSite, SlowCause, words};
 
 use super::calls::CallKind;
 use super::ledger::{Account, Entry, Ledger};
-use super::loss::{Claim, Loss, Phrase, total_ns};
+use super::loss::{Claim, Loss, Phrase, is_named};
 
 /// A site's messages are many if each rank that uses it does so this often.
 const MANY_CALLS: f64 = 1000.0;
@@ -92,12 +92,7 @@ fn describe_tiny_calls<'a>(
     });
 
     // The time of a nonblocking send shows up in its wait, so the sentence may not have named it yet.
-    let at_source_ns: f64 = claims
-        .iter()
-        .filter(|claim| claim.site == source)
-        .map(|claim| claim.ns)
-        .sum();
-    if at_source_ns >= 0.25 * total_ns(claims) {
+    if is_named(source, claims) {
         phrase
     } else {
         phrase
@@ -149,8 +144,8 @@ pub(super) fn loop_of_sends<'a>(ledger: &Ledger<'a>) -> Option<Loss<'a>> {
         })
     });
 
-    let sends = main.entry.kind == CallKind::Send;
-    let goes_both_ways = own_fans.iter().any(|fan| fan.entry.kind != main.entry.kind);
+    let claims: Vec<Claim> = claims.collect();
+
     let who = if is_all_to_all {
         "each rank".into()
     } else {
@@ -161,29 +156,31 @@ pub(super) fn loop_of_sends<'a>(ledger: &Ledger<'a>) -> Option<Loss<'a>> {
     } else {
         "sends to"
     };
-    let reason = Phrase {
-        text: format!(
-            ", while {who} {verb} the others one by one{}",
-            main.site.location()
-        ),
-        lines: main.site.frame.iter().collect(),
-    };
-    let remedy = if is_all_to_all {
+    let mut reason = Phrase::new(format!(", while {who} {verb} the others one by one"));
+    if !is_named(main.site, &claims) {
+        reason = reason
+            .then(Phrase::new(" with "))
+            .then(Phrase::of_site(main.site));
+    }
+
+    let remedy = collective_for(own_fans, is_all_to_all);
+    Some(Loss::new(SlowCause::LoopOfSends, claims, reason, remedy))
+}
+
+/// Says which collective would do the work of one rank's fans.
+fn collective_for(fans: &[Fan], is_all_to_all: bool) -> &'static str {
+    let receives = fans.iter().any(|fan| fan.entry.kind == CallKind::Receive);
+    let sends = fans.iter().any(|fan| fan.entry.kind != CallKind::Receive);
+    if is_all_to_all {
         "Replace the loop with MPI_Allgather if all ranks get the same data, or else with MPI_Alltoall."
-    } else if goes_both_ways {
+    } else if sends && receives {
         "Replace the loops with MPI_Bcast or MPI_Scatter, and MPI_Gather or MPI_Reduce. MPI_Allreduce combines values \
          and gives all ranks the result."
     } else if sends {
         "Replace the loop with MPI_Bcast if all ranks get the same data, or else with MPI_Scatter."
     } else {
         "Replace the loop with MPI_Reduce if the values are only combined, or else with MPI_Gather."
-    };
-    Some(Loss::new(
-        SlowCause::LoopOfSends,
-        claims.collect(),
-        reason,
-        remedy,
-    ))
+    }
 }
 
 /// Returns the fans of each rank that has any.

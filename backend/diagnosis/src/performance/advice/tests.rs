@@ -164,6 +164,16 @@ fn two_causes_share_the_loss_and_the_costlier_comes_first() {
         &found,
         &[(SlowCause::Imbalance, 37), (SlowCause::SerialPart, 30)],
     );
+    assert!(
+        found[0]
+            .message
+            .contains("50% of the run in MPI_Allreduce at solve.c:88, ")
+    );
+    assert!(
+        found[1]
+            .message
+            .contains("40% of the run in MPI_Bcast at solve.c:88, ")
+    );
 }
 
 #[test]

@@ -6,7 +6,7 @@ use skep_model::{CallSite, Frame, SlowCause, words};
 
 use super::calls::CallKind;
 use super::ledger::{Account, Entry, Ledger};
-use super::loss::{Claim, Loss, Phrase, by_rank, main_site, worst_hit};
+use super::loss::{Claim, Loss, Phrase, by_rank, main_site, total_ns, worst_hit};
 
 /// A rank's work at one place is its own if no other rank does this part as much there.
 const MAX_SHARED_PART: f64 = 0.1;
@@ -41,7 +41,7 @@ pub(super) fn serial_part<'a>(ledger: &Ledger<'a>) -> Option<Loss<'a>> {
 
     let claims: Vec<Claim> = others
         .iter()
-        .flat_map(|account| account.claim_wait_for(busiest, serial_ns))
+        .flat_map(|account| wait_for_serial_part(account, busiest, serial_ns))
         .collect();
     let place = hot_place(busiest, &others, serial_ns);
     let loss = if others.len() == 1 && is_one_way(&claims, &[busiest]) {
@@ -73,6 +73,24 @@ pub(super) fn serial_part<'a>(ledger: &Ledger<'a>) -> Option<Loss<'a>> {
         explained_computing: BTreeMap::from([(busiest.number(), serial_ns)]),
         ..loss
     })
+}
+
+/// A rank waits for a serial part where it has had no work of its own, if there is such a call. Its
+/// other waits are then left for other causes.
+fn wait_for_serial_part<'a>(
+    account: &Account<'a>,
+    busiest: &Account,
+    serial_ns: f64,
+) -> Vec<Claim<'a>> {
+    let without_work = account.claim(serial_ns, |_, entry| {
+        let has_worked = entry.before_ns > MAX_SHARED_PART * entry.spent_ns;
+        if has_worked { 0.0 } else { entry.unclaimed_ns }
+    });
+    if total_ns(&without_work) >= 0.9 * serial_ns {
+        without_work
+    } else {
+        account.claim_wait_for(busiest, serial_ns)
+    }
 }
 
 /// Returns the work that a rank does between calls between which no other rank works.
