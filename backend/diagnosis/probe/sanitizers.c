@@ -17,6 +17,8 @@ static struct {
     const char *(*region_is_poisoned)(const void *, size_t);
     const char *(*locate_address)(const void *, char *, size_t, const char **, size_t *);
     void (*get_shadow_mapping)(size_t *, size_t *);
+    void (*poison_memory_region)(const void *, size_t);
+    void (*unpoison_memory_region)(const void *, size_t);
     const char *(*get_report_description)(void);
     const char *(*get_report_address)(void);
     int (*get_report_access_type)(void);
@@ -29,7 +31,8 @@ static void on_asan_report(const char *report);
 __attribute__((constructor)) static void find_address_sanitizer(void) {
 #define FIND(name) (asan.name = dlsym(RTLD_DEFAULT, "__asan_" #name))
     has_address_sanitizer = FIND(region_is_poisoned) && FIND(locate_address) &&
-                            FIND(get_shadow_mapping) && FIND(get_report_description) &&
+                            FIND(get_shadow_mapping) && FIND(poison_memory_region) &&
+                            FIND(unpoison_memory_region) && FIND(get_report_description) &&
                             FIND(get_report_address) && FIND(get_report_access_type) &&
                             FIND(get_report_access_size) && FIND(set_error_report_callback);
     if (has_address_sanitizer) {
@@ -43,29 +46,35 @@ const char *first_poisoned(const char *start, size_t size) {
     return asan.region_is_poisoned(start, size);
 }
 
-enum Poison poison_at(const char *address) {
-    /* These are the values of shadow bytes, as the legend beneath each report lists them. */
-    enum {
-        LOWEST_CODE = 0x80,
-        FREED_HEAP = 0xfd,
-        AFTER_RETURN = 0xf5,
-        AFTER_SCOPE = 0xf8,
-        BY_USER = 0xf7,
-        CONTAINER = 0xfc,
-    };
+void poison_bytes(const char *start, size_t size) {
+    asan.poison_memory_region(start, size);
+}
 
+void unpoison_bytes(const char *start, size_t size) {
+    asan.unpoison_memory_region(start, size);
+}
+
+static const unsigned char *shadow_address(const char *address) {
     size_t scale, offset;
     asan.get_shadow_mapping(&scale, &offset);
-    const unsigned char *shadow = (const unsigned char *)(((uintptr_t)address >> scale) + offset);
+    return (const unsigned char *)(((uintptr_t)address >> scale) + offset);
+}
+
+enum Shadow shadow_at(const char *address) {
+    return first_poisoned(address, 1) ? *shadow_address(address) : 0;
+}
+
+enum Poison poison_at(const char *address) {
+    const unsigned char *shadow = shadow_address(address);
     /* A small value counts the usable bytes of a word, and the next one says what follows them. */
-    switch (*shadow < LOWEST_CODE ? shadow[1] : *shadow) {
+    switch (*shadow < LOWEST_SHADOW_CODE ? shadow[1] : *shadow) {
     case FREED_HEAP:
         return FREED;
     case AFTER_RETURN:
     case AFTER_SCOPE:
         return OUT_OF_SCOPE;
-    case BY_USER:
-    case CONTAINER:
+    case POISONED_BY_USER:
+    case CONTAINER_OVERFLOW:
         return POISONED_ON_PURPOSE;
     default:
         return OUTSIDE_OBJECTS;

@@ -2,38 +2,12 @@
  * many of their first bytes may be used. So it cannot poison bytes that usable ones follow in the
  * same 8, such as the first int of an array alone. */
 #include "poison.h"
-#include <dlfcn.h>
+#include "../../sanitizers.h"
 
 enum { MAX_POISONED_RUNS = 4096, MAX_POISONED_RUN = 64 << 20 };
 
-/* These values of a shadow byte are those in the legend of the sanitizer's reports. */
-enum {
-    FIRST_STACK_REDZONE = 0xf1,
-    LAST_STACK_REDZONE = 0xf3,
-    AFTER_RETURN = 0xf5,
-    AFTER_SCOPE = 0xf8,
-    FREED = 0xfd,
-};
-
-static struct {
-    void (*poison_memory_region)(Word, size_t);
-    void (*unpoison_memory_region)(Word, size_t);
-    Word (*region_is_poisoned)(Word, size_t);
-    void (*get_shadow_mapping)(size_t *, size_t *);
-    size_t scale, offset;
-} asan;
-
 static bool has_sanitizer(void) {
-    static bool has_looked;
-    if (!has_looked) {
-        has_looked = true;
-#define FIND(name) (asan.name = dlsym(RTLD_DEFAULT, "__asan_" #name))
-        if (is_strict && FIND(poison_memory_region) && FIND(unpoison_memory_region) &&
-            FIND(region_is_poisoned) && FIND(get_shadow_mapping)) {
-            asan.get_shadow_mapping(&asan.scale, &asan.offset);
-        }
-    }
-    return asan.scale != 0;
+    return is_strict && has_address_sanitizer;
 }
 
 static Number poisoned_run_count(const Footprint *footprint) {
@@ -53,7 +27,7 @@ bool can_poison(const Footprint *footprint) {
     }
     for (Number i = 0; i < poisoned_run_count(footprint); i++) {
         Run run = poisoned_run(footprint, i);
-        if (asan.region_is_poisoned(run.offset, run.length)) {
+        if (first_poisoned((const char *)run.offset, run.length)) {
             return false;
         }
     }
@@ -64,29 +38,25 @@ bool can_poison(const Footprint *footprint) {
 void poison(const Footprint *footprint) {
     for (Number i = poisoned_run_count(footprint) - 1; i >= 0; i--) {
         Run run = poisoned_run(footprint, i);
-        asan.poison_memory_region(run.offset, run.length);
+        poison_bytes((const char *)run.offset, run.length);
     }
 }
 
 void unpoison(const Footprint *footprint) {
     for (Number i = 0; i < poisoned_run_count(footprint); i++) {
         Run run = poisoned_run(footprint, i);
-        asan.unpoison_memory_region(run.offset, run.length);
+        unpoison_bytes((const char *)run.offset, run.length);
     }
 }
 
 /* Returns the shadow of the footprint's first byte, or 0 if that byte may be used. */
 static int shadow_of(const Footprint *footprint) {
-    Word address = run_at(footprint, 0).offset;
-    if (!has_sanitizer() || !asan.region_is_poisoned(address, 1)) {
-        return 0;
-    }
-    return *(const unsigned char *)((address >> asan.scale) + asan.offset);
+    return has_sanitizer() ? shadow_at((const char *)run_at(footprint, 0).offset) : 0;
 }
 
 bool is_gone(const Footprint *footprint) {
     int shadow = shadow_of(footprint);
-    return shadow == FREED || shadow == AFTER_SCOPE || shadow == AFTER_RETURN;
+    return shadow == FREED_HEAP || shadow == AFTER_SCOPE || shadow == AFTER_RETURN;
 }
 
 bool is_reused(const Footprint *footprint) {

@@ -1,4 +1,5 @@
 /* Checks that the memory of MPI_Win_create lasts as long as its window. */
+#include "../../sanitizers.h"
 #include "../checks/heap.h"
 #include "window.h"
 #include <pthread.h>
@@ -72,40 +73,16 @@ static bool has_frame_returned(const Window *window, const Call *call) {
     return (uintptr_t)window->base < start;
 }
 
-enum {
-    SHADOW_OF_RETURNED_FRAME = 0xf5,
-    SHADOW_OF_ENDED_SCOPE = 0xf8,
-    SHADOW_OF_FREED_BLOCK = 0xfd
-};
-
-/* Returns what AddressSanitizer has noted about the window's first byte, or 0 without that. It also
- * knows of a variable whose block has ended, or whose function was inlined. */
-static int shadow_of(const Window *window) {
-    static size_t scale, offset;
-    static bool has_looked;
-    if (!has_looked) {
-        void (*get_mapping)(size_t *, size_t *) = find_variable("__asan_get_shadow_mapping");
-        if (get_mapping) {
-            get_mapping(&scale, &offset);
-        }
-        has_looked = true;
-    }
-
-    unsigned char shadow = 0;
-    if (scale) {
-        copy_if_readable(&shadow, (const void *)(((uintptr_t)window->base >> scale) + offset), 1);
-    }
-    return shadow;
-}
-
 void check_window_memory(Window *window, const Call *call) {
     if (window->is_memory_reported || !has_own_memory(window)) {
         return;
     }
-    int shadow = shadow_of(window);
-    bool has_returned = shadow == SHADOW_OF_RETURNED_FRAME || shadow == SHADOW_OF_ENDED_SCOPE ||
+    /* AddressSanitizer also knows of a variable whose block has ended, or whose function was
+     * inlined. */
+    enum Shadow shadow = has_address_sanitizer ? shadow_at(window->base) : 0;
+    bool has_returned = shadow == AFTER_RETURN || shadow == AFTER_SCOPE ||
                         (window->stack_end && has_frame_returned(window, call));
-    bool is_freed = window->freed_at || shadow == SHADOW_OF_FREED_BLOCK;
+    bool is_freed = window->freed_at || shadow == FREED_HEAP;
     window->is_memory_reported = has_returned || is_freed;
 
     if (is_freed) {
