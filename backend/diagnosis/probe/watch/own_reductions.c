@@ -1,7 +1,5 @@
 /* Remembers the function behind each operation that the program has made with MPI_Op_create. */
 #include "collectives.h"
-#include <limits.h>
-#include <unistd.h>
 
 enum { SLOTS = 64 };
 
@@ -20,9 +18,8 @@ static Number identity_of(Word function, bool commutes) {
     if (*module.path || !module.end) {
         return 0;
     }
-    if (!program_hash) {
-        char path[PATH_MAX] = "";
-        program_hash = readlink("/proc/self/exe", path, sizeof path - 1) > 0 ? hash_text(path) : 0;
+    if (!program_hash && *program_path()) {
+        program_hash = hash_text(program_path());
     }
     return program_hash ? 2 * (function - module.base) + commutes : 0;
 }

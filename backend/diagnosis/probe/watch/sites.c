@@ -42,6 +42,21 @@ COLD bool is_mpi_itself(const void *address) {
     return is_mpi;
 }
 
+bool is_installed_code(const void *address) {
+    const char *path = module_of(address).path;
+    return strncmp(path, "/usr/", strlen("/usr/")) == 0 ||
+           strncmp(path, "/lib", strlen("/lib")) == 0;
+}
+
+const char *program_path(void) {
+    static char path[PATH_MAX];
+    static atomic_bool is_known;
+    if (!is_known) {
+        is_known = readlink("/proc/self/exe", path, sizeof path - 1) > 0;
+    }
+    return path;
+}
+
 uint64_t hash_text(const char *string) {
     uint64_t hash = SEED;
     while (*string) {
@@ -155,11 +170,9 @@ CallSite *add_site(const Function *function, const void *key, int line, const ch
 }
 
 static COLD CallSite *first_call_from(const Function *function, const void *caller) {
-    static char program[PATH_MAX];
     Module module = module_of(caller);
-    bool is_program = !*module.path && module.end;
-    if (is_program && (*program || readlink("/proc/self/exe", program, sizeof program - 1) > 0)) {
-        module.path = program;
+    if (!*module.path && module.end) {
+        module.path = program_path();
     }
     /* The call is just before the return address. */
     return add_site(function, caller, 0, module.path, (uintptr_t)caller - module.base - 1);

@@ -117,9 +117,7 @@ static inline const Route *route_of(const Operation *message, enum Kind kind, Nu
 static COLD Number posting_time_of(const Transfer *transfer) {
     enum { MARGIN_NS = 10000 };
 
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    Number present = time.tv_sec * 1000000000LL + time.tv_nsec;
+    Number present = read_clock(CLOCK_MONOTONIC);
     if (transfer->operation.kind == SEND) {
         return present;
     }

@@ -6,9 +6,9 @@
 /* All ranks together have about JOB_SPANS spans. */
 enum { JOB_SPANS = 8192, MIN_SPANS = 8 };
 
-static Number monotonic(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+Number read_clock(clockid_t clock) {
+    struct timespec time = {0, 0};
+    clock_gettime(clock, &time);
     return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
@@ -22,7 +22,7 @@ static inline Number ticks(void) {
     __asm__ volatile("mrs %0, cntvct_el0" : "=r"(count));
     return count;
 #else
-    return monotonic();
+    return read_clock(CLOCK_MONOTONIC);
 #endif
 }
 
@@ -40,7 +40,7 @@ static Reading read_clocks(void) {
     Number closest = INT64_MAX;
     for (int attempt = 0; attempt < 5; attempt++) {
         Number before = ticks();
-        Number nanoseconds = monotonic();
+        Number nanoseconds = read_clock(CLOCK_MONOTONIC);
         Number gap = ticks() - before;
         if (gap < closest) {
             closest = gap;

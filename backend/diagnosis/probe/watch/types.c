@@ -4,10 +4,9 @@
  * shortest pattern. So that pattern, written out, is all that need be compared. */
 #include "checks/check_call.h"
 #include "checks/datatypes.h"
-#include "checks/datatypes.h"
 #include "memory/layouts.h"
+#include "memory/recipes.h"
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -94,15 +93,6 @@ TypeEnvelope envelope_of(Handle type) {
     return envelope;
 }
 
-void free_parts(Handle *parts, int count) {
-    for (int i = 0; i < count; i++) {
-        TypeEnvelope part = envelope_of(parts[i]);
-        if (part.types || part.is_large) {
-            mpi.Type_free(&parts[i]);
-        }
-    }
-}
-
 static Pattern pattern_of(Handle type, int level);
 
 /* Only a struct has several parts, and `lengths` says how many there are of each. */
@@ -155,19 +145,13 @@ static Pattern pattern_of(Handle type, int level) {
         return envelope.integers ? pattern : basic_pattern(type);
     }
 
-    int *integers = calloc(envelope.integers + 1, sizeof *integers);
-    intptr_t *addresses = calloc(envelope.addresses + 1, sizeof *addresses);
-    Handle *parts = calloc(envelope.types, sizeof *parts);
-    if (integers && addresses && parts &&
-        !mpi.Type_get_contents(type, envelope.integers, envelope.addresses, envelope.types,
-                               integers, addresses, parts)) {
-        pattern = envelope.types == 1 ? pattern_of(parts[0], level + 1)
-                                      : struct_pattern(parts, integers + 1, envelope.types, level);
-        free_parts(parts, envelope.types);
+    Recipe recipe;
+    if (read_recipe(type, &recipe)) {
+        pattern = recipe.type_count == 1
+                      ? pattern_of(recipe.types[0], level + 1)
+                      : struct_pattern(recipe.types, recipe.integers + 1, recipe.type_count, level);
     }
-    free(integers);
-    free(addresses);
-    free(parts);
+    free_recipe(&recipe);
     return pattern;
 }
 

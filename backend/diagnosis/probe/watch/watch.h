@@ -13,6 +13,7 @@
 #include "record.h"
 #include <stdatomic.h>
 #include <stddef.h>
+#include <time.h>
 #pragma GCC visibility push(hidden)
 
 /* The handlers that a message's latency runs through are HOT. What they seldom do is COLD, and is
@@ -222,7 +223,10 @@ Handler pass_on, watch_time, watch_unmodelled;
 /* timeline.c */
 void start_clock(void);
 void set_clock(void);
+/* Returns the nanoseconds since MPI_Init. */
 Number now(void);
+/* Returns the nanoseconds by one of the kernel's clocks. This is slower than `now`. */
+Number read_clock(clockid_t clock);
 void add_time(const CallSite *site, Number start, Number end);
 
 /* sites.c */
@@ -233,6 +237,10 @@ typedef struct {
 
 Module module_of(const void *address);
 bool is_mpi_itself(const void *address);
+/* Returns whether `address` is in one of the system's libraries. */
+bool is_installed_code(const void *address);
+/* Returns an empty text if the kernel does not say. */
+const char *program_path(void);
 /* Returns the offset of a string in the record's texts, or 0 if there is no room for it. */
 Number intern_text(const char *string);
 uint64_t hash_text(const char *string);
@@ -259,8 +267,7 @@ Type type_of(Word handle);
 /* Returns a hash of a row's signature that is alike on all ranks, or 0 if it may match any. */
 uint64_t signature_hash_of(Number row);
 TypeEnvelope envelope_of(Handle type);
-/* Frees the derived types among those that MPI_Type_get_contents has given. */
-void free_parts(Handle *parts, int count);
+
 Handler watch_type_free;
 
 /* communicators.c */

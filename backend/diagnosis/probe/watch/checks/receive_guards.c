@@ -180,9 +180,7 @@ static const void *place_in_program(void) {
     int count = backtrace(frames, MAX_FRAMES);
     uintptr_t probe = module_of(&has_guards).base;
     for (int i = 0; i < count; i++) {
-        Module module = module_of(frames[i]);
-        bool is_installed = !strncmp(module.path, "/usr/", 5) || !strncmp(module.path, "/lib", 4);
-        if (module.base != probe && !is_installed) {
+        if (module_of(frames[i]).base != probe && !is_installed_code(frames[i])) {
             return frames[i];
         }
     }

@@ -47,8 +47,7 @@ void report_leaks(void) {
             continue;
         }
         /* The leaks of an installed library would crowd out those of the program. */
-        bool is_installed = strncmp(module_of(leak->place.caller).path, "/usr/", 5) == 0;
-        const CallSite *site = is_installed ? NULL : site_at(leak->place);
+        const CallSite *site = is_installed_code(leak->place.caller) ? NULL : site_at(leak->place);
         if (site) {
             report_leak(leak, site);
         }

@@ -20,7 +20,13 @@ bool read_recipe(Handle type, Recipe *recipe) {
 }
 
 void free_recipe(Recipe *recipe) {
-    free_parts(recipe->types, recipe->type_count);
+    /* MPI_Type_get_contents has given a reference to each derived part. */
+    for (int i = 0; i < recipe->type_count; i++) {
+        TypeEnvelope part = envelope_of(recipe->types[i]);
+        if (part.types || part.is_large) {
+            mpi.Type_free(&recipe->types[i]);
+        }
+    }
     free(recipe->integers);
     free(recipe->addresses);
     free(recipe->types);
@@ -34,11 +40,12 @@ Elements block_in(const Recipe *recipe, int block, Number extent) {
     case HVECTOR:
         return (Elements){block * recipe->addresses[0], integers[1]};
     case INDEXED:
-        return (Elements){extent * integers[1 + integers[0] + block], integers[1 + block]};
+        return (Elements){.offset = extent * integers[1 + integers[0] + block],
+                          .count = integers[1 + block]};
     case HINDEXED:
         return (Elements){recipe->addresses[block], integers[1 + block]};
     case INDEXED_BLOCK:
-        return (Elements){extent * integers[2 + block], integers[1]};
+        return (Elements){.offset = extent * integers[2 + block], .count = integers[1]};
     case HINDEXED_BLOCK:
         return (Elements){recipe->addresses[block], integers[1]};
     default:

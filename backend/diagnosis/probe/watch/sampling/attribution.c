@@ -12,12 +12,12 @@ enum { MAX_FRAMES = 48, MAX_GUESSES = 8 };
 /* BASIC modules are those that all others call, such as the C library. */
 enum ModuleKind { USERS_OWN, BASIC, OPENMP, INTERPRETER, LIBRARY };
 
-static char program_path[PATH_MAX];
+static const char *own_path;
 static Code program, probe, interpreter;
 static uintptr_t yield_function;
 
 void prepare_attribution(void) {
-    (void)!readlink("/proc/self/exe", program_path, sizeof program_path - 1);
+    own_path = program_path();
     program = code_at(getauxval(AT_ENTRY));
     probe = code_at((uintptr_t)prepare_attribution);
     interpreter = code_at(prepare_python_lines());
@@ -38,7 +38,7 @@ bool is_users_path(const char *path) {
 }
 
 static const char *path_of(const Code *code) {
-    return code->module == program.module ? program_path : code->module->l_name;
+    return code->module == program.module ? own_path : code->module->l_name;
 }
 
 static bool is_one_of(const char *path, const char *const *prefixes) {

@@ -2,10 +2,9 @@
  *
  * Python has no interface that is safe there, so this reads the interpreter's frames itself. They
  * may be half made or half freed, so each read is a system call that fails instead of crashing. */
+#include "../memory/copies.h"
 #include "sampler.h"
 #include <dlfcn.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 /* The offsets of the fields that differ between versions of CPython, on a 64-bit machine. */
 typedef struct {
@@ -40,13 +39,12 @@ enum { MAX_FRAMES = 24, MAX_LINE_TABLE_BYTES = 1 << 18 };
 static const Layout *layout;
 static void *(*own_thread_state)(void);
 static uintptr_t code_type;
-static pid_t process;
 
 uintptr_t prepare_python_lines(void) {
     const unsigned long *version = dlsym(RTLD_DEFAULT, "Py_Version");
     own_thread_state = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
     code_type = (uintptr_t)dlsym(RTLD_DEFAULT, "PyCode_Type");
-    process = getpid();
+
     for (size_t i = 0; version && own_thread_state && i < sizeof LAYOUTS / sizeof *LAYOUTS; i++) {
         if (LAYOUTS[i].version == *version >> 16) {
             layout = &LAYOUTS[i];
@@ -55,16 +53,10 @@ uintptr_t prepare_python_lines(void) {
     return (uintptr_t)own_thread_state;
 }
 
-static bool copy_from(uintptr_t address, void *copy, size_t size) {
-    struct iovec local = {copy, size};
-    struct iovec remote = {(void *)address, size};
-    return process_vm_readv(process, &local, 1, &remote, 1, 0) == (ssize_t)size;
-}
-
 /* Returns 0 if the word cannot be read. */
 static uintptr_t word_at(uintptr_t address) {
     uintptr_t word = 0;
-    return copy_from(address, &word, sizeof word) ? word : 0;
+    return copy_if_readable(&word, address, sizeof word) ? word : 0;
 }
 
 /* Copies a string as UTF-8. Returns false if it does not fit. */
@@ -81,7 +73,7 @@ static bool copy_string(uintptr_t string, char *text, size_t size) {
     }
     uint8_t raw[1024];
     if (length == 0 || length >= size || length * width > sizeof raw || width == 0 || width > 4 ||
-        !copy_from(data, raw, length * width)) {
+        !copy_if_readable(raw, data, length * width)) {
         return false;
     }
 
@@ -116,7 +108,7 @@ static int next_byte(LineTable *table) {
     if (table->position == table->size) {
         size_t left = table->end - table->next;
         size_t size = left < sizeof table->piece ? left : sizeof table->piece;
-        if (size == 0 || !copy_from(table->next, table->piece, size)) {
+        if (size == 0 || !copy_if_readable(table->piece, table->next, size)) {
             return -1;
         }
         table->next += size;

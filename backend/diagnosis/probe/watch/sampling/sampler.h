@@ -94,10 +94,4 @@ static inline void add_atomically(Number *sum, Number amount) {
     __atomic_fetch_add(sum, amount, __ATOMIC_RELAXED);
 }
 
-static inline Number read_clock(clockid_t clock) {
-    struct timespec time = {0, 0};
-    clock_gettime(clock, &time);
-    return time.tv_sec * 1000000000LL + time.tv_nsec;
-}
-
 #pragma GCC visibility pop

@@ -45,14 +45,8 @@ bool takes_pause(const CallSite *site) {
     return true;
 }
 
-static Number time_by(clockid_t clock) {
-    struct timespec time;
-    clock_gettime(clock, &time);
-    return time.tv_sec * 1000 * MILLISECOND + time.tv_nsec;
-}
-
 static Number others_time(void) {
-    return time_by(CLOCK_PROCESS_CPUTIME_ID) - time_by(CLOCK_THREAD_CPUTIME_ID);
+    return read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
 /* The kernel says "running" of a thread that could run, and otherwise gives its system call. */
@@ -94,8 +88,8 @@ static bool is_any_other_moving(const Limits *limits) {
  */
 void wait_for_head_start(void) {
     const Limits *limits = is_strict ? &STRICT_LIMITS : &DEFAULT_LIMITS;
-    Number deadline = time_by(CLOCK_MONOTONIC) + limits->head_start;
-    while (has_head_start && time_by(CLOCK_MONOTONIC) < deadline) {
+    Number deadline = read_clock(CLOCK_MONOTONIC) + limits->head_start;
+    while (has_head_start && read_clock(CLOCK_MONOTONIC) < deadline) {
         sched_yield();
     }
 }
@@ -113,12 +107,12 @@ static void pause_thread(bool gives_way) {
     int own_number = ++pause_count;
 
     int saved_errno = errno;
-    Number began = time_by(CLOCK_MONOTONIC);
+    Number began = read_clock(CLOCK_MONOTONIC);
     Number deadline = began + limits->total - spent;
     Number enough = others_time() + limits->others_time;
     int quiet_looks = 0;
     while (quiet_looks < QUIET_LOOKS && others_time() < enough &&
-           time_by(CLOCK_MONOTONIC) < deadline) {
+           read_clock(CLOCK_MONOTONIC) < deadline) {
         /* Two threads that pause must not take each other for sleepers, so this is no nanosleep. */
         pselect(0, NULL, NULL, NULL, &(struct timespec){.tv_nsec = MILLISECOND / 4}, NULL);
         if (gives_way && pause_count != own_number) {
@@ -127,7 +121,7 @@ static void pause_thread(bool gives_way) {
         bool is_main_about_to_move = is_giving_way && !gives_way;
         quiet_looks = is_main_about_to_move || is_any_other_moving(limits) ? 0 : quiet_looks + 1;
     }
-    spent += time_by(CLOCK_MONOTONIC) - began;
+    spent += read_clock(CLOCK_MONOTONIC) - began;
     errno = saved_errno;
 }
 

@@ -3,13 +3,9 @@
  * pointer to the buffer or the length of an array is likely to be. */
 #include "buffer_uses.h"
 #include "../checks/datatypes.h"
+#include "../memory/copies.h"
 #include "blocks.h"
-#include <limits.h>
 #include <link.h>
-#include <string.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
-#include <unistd.h>
 #include <unwind.h>
 
 enum {
@@ -34,16 +30,9 @@ static struct {
 
 static int use_count;
 
-/* The kernel does the copying, so neither a protected page nor a sanitizer can stop the rank. */
-static Number copy_memory(void *to, Word from, size_t length) {
-    struct iovec local = {to, length}, remote = {(void *)from, length};
-    long copied = syscall(SYS_process_vm_readv, getpid(), &local, 1, &remote, 1, 0);
-    return copied > 0 ? copied : 0;
-}
-
 static void add_copy(MemoryCopy *copy, Word address) {
     copy->address = address;
-    copy->length = copy_memory(copy->bytes, address, sizeof copy->bytes);
+    copy->length = copy_readable(copy->bytes, address, sizeof copy->bytes);
 }
 
 typedef struct {
@@ -98,8 +87,8 @@ static int find_pointer(struct dl_phdr_info *module, size_t size, void *argument
             continue;
         }
         Word start = (module->dlpi_addr + part->p_vaddr) & -sizeof(Word);
-        size_t length =
-            copy_memory(words, start, part->p_memsz < sizeof words ? part->p_memsz : sizeof words);
+        size_t length = copy_readable(words, start,
+                                      part->p_memsz < sizeof words ? part->p_memsz : sizeof words);
         for (size_t j = 0; j < length / sizeof(Word); j++) {
             if (words[j] == (Word)use->address) {
                 add_copy(&use->copies[2], start + j * sizeof(Word));
@@ -111,12 +100,7 @@ static int find_pointer(struct dl_phdr_info *module, size_t size, void *argument
 }
 
 static void set_module(BufferUse *use, Module module) {
-    static char program[PATH_MAX];
-    if (!*module.path &&
-        (*program || readlink("/proc/self/exe", program, sizeof program - 1) > 0)) {
-        module.path = program;
-    }
-    use->module = intern_text(module.path);
+    use->module = intern_text(*module.path ? module.path : program_path());
     use->bias = module.base;
 }
 
@@ -145,9 +129,7 @@ static bool find_owner(BufferUse *use, const void *caller) {
 }
 
 static bool is_installed(const CallSite *site, const void *caller) {
-    const char *path = module_of(caller).path;
-    return !site->key || site->line || site->is_in_mpi4py || !strncmp(path, "/usr/", 5) ||
-           !strncmp(path, "/lib/", 5);
+    return !site->key || site->line || site->is_in_mpi4py || is_installed_code(caller);
 }
 
 static COLD void publish(const Call *call, const Buffer *buffer, int *weight) {

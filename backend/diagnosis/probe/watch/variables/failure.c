@@ -40,9 +40,7 @@ static void save_context(FrameRegisters *saved, const ucontext_t *context) {
 }
 
 static Number milliseconds(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000 + time.tv_nsec / 1000000;
+    return read_clock(CLOCK_MONOTONIC) / 1000000;
 }
 
 /* A connection that says nothing asks the watcher to look for failing ranks. The watcher closes it

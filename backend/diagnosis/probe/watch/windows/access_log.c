@@ -1,4 +1,5 @@
 /* Logs a sample of the accesses and epochs, which the server compares with those of other ranks. */
+#include "../memory/copies.h"
 #include "window.h"
 
 /* Strict mode logs this many times as much from each site. */
@@ -104,7 +105,7 @@ void log_access(const Window *window, int rank, Access *access, const void *data
 
     Number length = access->end - access->first;
     length = length < SAMPLE_BYTES ? length : SAMPLE_BYTES;
-    if (data && copy_if_readable(access->data, data, length)) {
+    if (data && copy_if_readable(access->data, (Word)data, length)) {
         access->data_bytes = length;
     }
     Access *published = &record->accesses[count++];

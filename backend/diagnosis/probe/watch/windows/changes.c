@@ -1,11 +1,8 @@
 /* Logs which bytes of a rank's own window have changed during an epoch. The server takes a change
  * that no one-sided call explains for one of the rank's own stores. */
+#include "../memory/copies.h"
 #include "window.h"
-#include <errno.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 /* Only the start of a window is compared, and only in the first epochs that each site opens. */
 enum { COMPARED_BYTES = 1 << 14, EPOCHS_PER_SITE = 4 };
@@ -13,17 +10,6 @@ enum { COMPARED_BYTES = 1 << 14, EPOCHS_PER_SITE = 4 };
 enum { STRICT_COMPARED_BYTES = 1 << 20, STRICT_EPOCHS_PER_SITE = 16 };
 
 enum { RUNS_PER_EPOCH = 8 };
-
-/* The kernel does the copying, so that a wrong address gives an error and not a crash. It is called
- * directly, since a sanitizer would check the call. */
-bool copy_if_readable(void *to, const void *from, size_t bytes) {
-    int saved_errno = errno;
-    struct iovec local = {to, bytes};
-    struct iovec remote = {(void *)from, bytes};
-    long copied = syscall(SYS_process_vm_readv, getpid(), &local, 1, &remote, 1, 0);
-    errno = saved_errno;
-    return copied == (long)bytes;
-}
 
 void drop_snapshot(Window *window) {
     free(window->snapshot.bytes);
@@ -33,7 +19,7 @@ void drop_snapshot(Window *window) {
 /* Returns NULL if the window's memory cannot be read. */
 static unsigned char *copy_of(const Window *window, Number length) {
     unsigned char *bytes = malloc(length);
-    if (bytes && !copy_if_readable(bytes, window->base, length)) {
+    if (bytes && !copy_if_readable(bytes, (Word)window->base, length)) {
         free(bytes);
         return NULL;
     }

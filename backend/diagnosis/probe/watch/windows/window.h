@@ -157,8 +157,6 @@ void take_snapshot(Window *window, const CallSite *site, enum EpochKind kind, Nu
 /* Logs how the window differs from its snapshot, and drops that. */
 void log_changes(Window *window, const CallSite *site, Number contacts, int assertions);
 void drop_snapshot(Window *window);
-/* Copies memory that may not be readable, and returns whether it was. */
-bool copy_if_readable(void *to, const void *from, size_t bytes);
 
 /* ordering.c */
 /* This grows with every call through which the rank may hear from another, or tell it anything. */
