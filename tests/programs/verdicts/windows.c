@@ -219,6 +219,14 @@ PROGRAM(reaches_attached_memory, 3) {
         abort();
 }
 
+PROGRAM(swaps_into_the_compared_value, 3) {
+    int expected = 0;
+    open_window();
+    fence();
+    MPI_Compare_and_swap(&one, &expected, &expected, MPI_INT, 0, 0, window);
+    close_window();
+}
+
 PROGRAM(keeps_wide_numbers_in_memory_from_mpi, 3) {
     long double *number;
     MPI_Win_allocate(sizeof *number, sizeof *number, MPI_INFO_NULL, WORLD, &number, &window);

@@ -165,9 +165,13 @@ int buffers_of(const Call *call, Buffer buffers[MAX_BUFFERS]) {
         if (!find_buffer(call, &usage, side, buffer) || !may_be_address((Word)buffer->start)) {
             continue;
         }
-        /* MPI_Sendrecv_replace has one buffer for both sides. */
-        if (count > 0 && buffers[count - 1].position == buffer->position) {
-            buffers[count - 1].is_written = true;
+        /* MPI_Sendrecv_replace has one buffer for both sides. MPI_Compare_and_swap may put its
+         * result in the place of the compared value, since only its origin buffer must be apart. */
+        Buffer *previous = count > 0 ? buffer - 1 : NULL;
+        if (previous &&
+            (previous->position == buffer->position ||
+             (side == COMPARED && previous->is_written && previous->address == buffer->address))) {
+            previous->is_written = true;
         } else {
             count++;
         }
