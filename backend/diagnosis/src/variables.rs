@@ -296,7 +296,7 @@ mod tests {
         let table = table_of((0..4).map(|rank| rank_with(rank, 9, values(rank))), None);
 
         let headings: Vec<_> = table.columns.iter().map(VariableColumn::heading).collect();
-        assert_eq!(headings, ["ranks 0 and 1", "ranks 2 and 3"]);
+        assert_eq!(headings, ["ranks 0, 1", "ranks 2, 3"]);
         let rows: Vec<_> = table
             .rows
             .iter()
