@@ -172,6 +172,7 @@ impl Fixture {
         {
             let (method, template) = route.split_once(' ').unwrap();
             let path = template
+                .replace("{id}/source", "{id}/source?file=data")
                 .replace("{id}", &id.to_string())
                 .replace("{path}", "data")
                 .replace("{kind}/{name}", "user/bob");
