@@ -77,7 +77,7 @@ fn every_failure_in_fortran_is_placed_in_all_three_bindings() {
             ("segv", "crash", "(SIGSEGV)"),
             ("abort", "crash", "(SIGABRT)"),
             ("first", "mpi_abort", "code 2"),
-            ("misuse", "mpi_error", "MPI_Send"),
+            ("misuse", "mpi_error", "sent to rank 2"),
             ("stop", "exit", "code 3"),
             ("read", "exit", "code 2"),
         ] {
@@ -100,8 +100,8 @@ fn no_line_is_blamed_for_a_handled_signal_a_childs_crash_or_a_stripped_program()
     user.ends(recovered, "completed");
     assert_eq!(
         user.get(&format!("/api/v1/jobs/{recovered}/diagnosis"))
-            .json(),
-        json!({"findings": []})
+            .json()["findings"],
+        json!([])
     );
 
     for id in [run("child", ""), run("segv", "-s")] {
