@@ -6,6 +6,8 @@
 #define _GNU_SOURCE
 #include "probe.h"
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <unistd.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -90,28 +92,26 @@ static int on_audit_event(const char *event, Object *arguments, void *unused) {
 
 /* Python's development mode brings in a checking allocator once the hook has been added. That one
  * would abort the program when it frees the hook, whose memory came from another. */
-static bool may_check_allocations(int count, char **arguments) {
+static bool may_check_allocations(void) {
     const char *allocator = getenv("PYTHONMALLOC");
     if (getenv("PYTHONDEVMODE") || (allocator && strstr(allocator, "debug"))) {
         return true;
     }
-    for (int i = 1; i < count; i++) {
-        bool follows_option = arguments[i - 1][0] == '-' && strchr(arguments[i - 1], 'X');
-        if (strstr(arguments[i], "Xdev") || (follows_option && !strncmp(arguments[i], "dev", 3))) {
-            return true;
-        }
-    }
-    return false;
+
+    /* Each argument ends in a zero byte here, so "-X dev" has one in the middle. */
+    char arguments[4096];
+    int file = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+    ssize_t length = read(file, arguments, sizeof arguments);
+    close(file);
+    return length > 0 &&
+           (memmem(arguments, length, "Xdev", 4) || memmem(arguments, length, "X\0dev", 5));
 }
 
-/* The C library gives a constructor the program's arguments. */
-__attribute__((constructor)) static void on_load(int count, char **arguments) {
-    if (may_check_allocations(count, arguments)) {
-        return;
-    }
+__attribute__((constructor)) static void on_load(void) {
 #define FIND(name) (python.name = dlsym(RTLD_DEFAULT, #name))
     if (FIND(PySys_AddAuditHook) && FIND(PyTuple_GetItem) && FIND(PyObject_GetAttrString) &&
-        FIND(PyObject_Str) && FIND(PyUnicode_AsUTF8AndSize) && FIND(PyErr_Clear)) {
+        FIND(PyObject_Str) && FIND(PyUnicode_AsUTF8AndSize) && FIND(PyErr_Clear) &&
+        !may_check_allocations()) {
         python.PySys_AddAuditHook(on_audit_event, NULL);
     }
 }
