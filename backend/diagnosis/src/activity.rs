@@ -12,6 +12,8 @@ use crate::world::Rank;
 
 /// Ranks that wait for different peers share a sentence only if there are at least this many.
 const MIN_RANKS_TO_SUMMARIZE: usize = 3;
+/// Only this many of a rank's threads are described, since each may add a part to a stored finding.
+const MAX_CALLS_PER_RANK: usize = 8;
 
 /// An operation that keeps a rank waiting.
 #[derive(Clone)]
@@ -56,14 +58,23 @@ impl<'a> Activity<'a> {
         Self::blocked_by(rank, &blockers)
     }
 
-    /// Returns an activity for each of the rank's calls. There is at least one.
+    /// Returns an activity for each of the rank's calls. There is at least one. Of very many calls,
+    /// it prefers the first at each site.
     pub fn blocked_by(rank: Rank<'a>, blockers: &[Blocker]) -> Vec<Self> {
         let of_call = |(thread, call)| {
-            let mut own = blockers.to_vec();
-            own.retain(|blocker| blocker.operation.thread == thread);
-            Self::of_call(rank, call, &own)
+            let own = blockers
+                .iter()
+                .filter(|blocker| blocker.operation.thread == thread);
+            Self::of_call(rank, call, &Vec::from_iter(own.cloned()))
         };
-        rank.calls().into_iter().map(of_call).collect()
+
+        let mut calls = rank.calls();
+        if calls.len() > MAX_CALLS_PER_RANK {
+            let mut seen_sites = BTreeSet::new();
+            calls.sort_by_cached_key(|(_, call)| !seen_sites.insert(call.site));
+            calls.truncate(MAX_CALLS_PER_RANK);
+        }
+        calls.into_iter().map(of_call).collect()
     }
 
     fn of_call(rank: Rank<'a>, call: ThreadCall, blockers: &[Blocker]) -> Self {

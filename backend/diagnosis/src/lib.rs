@@ -23,6 +23,8 @@ mod races;
 mod record;
 mod source_marks;
 mod stall;
+#[cfg(test)]
+mod tests;
 mod variables;
 mod world;
 

@@ -54,7 +54,7 @@ pub struct Explanation {
 }
 
 struct Truncation {
-    receiver: u32,
+    receivers: Vec<u32>,
     finding: Finding,
 }
 
@@ -113,21 +113,29 @@ fn find_truncations<'a>(world: &World<'a>, messages: &MessageIndex<'a>) -> Vec<T
         .ranks
         .values()
         .filter(|rank| rank.snapshot.doing == RankState::Waiting);
-    let mismatch = first_disagreement(world).map(|disagreement| disagreement.into_finding());
 
     let mut truncations = Vec::new();
+    let mut in_collectives = Vec::new();
     for &rank in waiting.take(MAX_EXAMINED_RANKS) {
-        let is_in_collective = rank
-            .awaited_operations()
-            .any(|operation| operation.kind == OperationKind::Collective);
-        let mut finding = truncation(world, messages, rank);
-        if finding.is_none() && is_in_collective {
-            finding.clone_from(&mismatch);
+        let mut awaited = rank.awaited_operations();
+        if let Some(finding) = truncation(world, messages, rank) {
+            truncations.push(Truncation {
+                receivers: vec![rank.number()],
+                finding,
+            });
+        } else if awaited.any(|operation| operation.kind == OperationKind::Collective) {
+            in_collectives.push(rank.number());
         }
-        truncations.extend(finding.map(|finding| Truncation {
-            receiver: rank.number(),
-            finding,
-        }));
+    }
+
+    // These ranks share one finding, since it has a place for every member of the communicator.
+    if !in_collectives.is_empty()
+        && let Some(disagreement) = first_disagreement(world)
+    {
+        truncations.push(Truncation {
+            receivers: in_collectives,
+            finding: disagreement.into_finding(),
+        });
     }
     truncations
 }
@@ -309,7 +317,7 @@ impl Explanation {
         let truncation = self
             .truncations
             .iter()
-            .find(|truncation| has_failed(truncation.receiver))?;
+            .find(|truncation| truncation.receivers.iter().copied().any(has_failed))?;
         Some(&truncation.finding)
     }
 }

@@ -2,7 +2,7 @@
 //! cautious.
 
 use skep_model::windows::OneSided;
-use skep_model::{LaunchRecords, RankSnapshot};
+use skep_model::{LaunchRecords, RankSnapshot, Violation};
 
 use super::windows::trim_windows;
 
@@ -18,10 +18,14 @@ const DATATYPES_PER_LAUNCH: usize = 8192;
 const MIN_ROWS_PER_RANK: usize = 8;
 /// The ranks of a launch share this many logged sends and receives, as they do in the probe.
 const EVENTS_PER_LAUNCH: usize = 8192;
+/// They share this many violations. [`trim_to_fit`] keeps those, so they must never fill a report.
+const VIOLATIONS_PER_LAUNCH: usize = 2048;
+const MIN_VIOLATIONS_PER_RANK: usize = 4;
 
 /// Cuts a snapshot down to its share of a launch with `world_size` ranks.
 pub fn trim_rank(snapshot: &mut RankSnapshot, world_size: u32) {
     trim_windows(snapshot, world_size);
+    trim_violations(&mut snapshot.violations, world_size);
     if snapshot.rank != 0 {
         snapshot
             .events
@@ -62,6 +66,14 @@ pub fn trim_rank(snapshot: &mut RankSnapshot, world_size: u32) {
         }
         log.steps.truncate(steps_left);
         steps_left -= log.steps.len();
+    }
+}
+
+/// Keeps the first violations, from which others follow, and the last, for which a rank may have failed.
+fn trim_violations(violations: &mut Vec<Violation>, world_size: u32) {
+    let share = (VIOLATIONS_PER_LAUNCH / world_size as usize).max(MIN_VIOLATIONS_PER_RANK);
+    if violations.len() > share {
+        violations.drain(share - 1..violations.len() - 1);
     }
 }
 

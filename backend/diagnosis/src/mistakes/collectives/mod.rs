@@ -7,6 +7,7 @@ mod pairs;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use skep_model::signatures::DatatypeRow;
 use skep_model::{CallSite, CollectiveLog, CollectiveStep, CommunicatorId, Finding, FindingKind};
 
 pub(crate) use histories::unequal_histories;
@@ -105,9 +106,16 @@ impl Aspect {
             }
             Self::Function => vec!["another operation of its own".into()],
             Self::Size => {
-                let sizes = step.sizes.iter().zip(&step.size_datatypes);
-                sizes
-                    .map(|(&bytes, &row)| member.rank.amount(bytes, row))
+                // A task that an earlier release has started gives its sizes without datatypes.
+                let rows = step
+                    .size_datatypes
+                    .iter()
+                    .copied()
+                    .chain(std::iter::repeat(DatatypeRow::MAX));
+                step.sizes
+                    .iter()
+                    .zip(rows)
+                    .map(|(&bytes, row)| member.rank.amount(bytes, row))
                     .collect()
             }
             _ => self.values(member),
