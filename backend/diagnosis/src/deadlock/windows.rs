@@ -133,6 +133,7 @@ fn awaits_lock(wait: WindowWait, window: CommunicatorId, target: u32) -> bool {
 
 /// Returns a lock of `holder`'s that keeps `rank` out, together with its target.
 fn lock_in_the_way(rank: Rank, wait: WindowWait, holder: Rank) -> Option<(u32, WindowLock)> {
+    let holders_wait = wait_of(holder);
     // Two locks conflict only if one is exclusive, and that one has a row of its own.
     let rows = peers_of(rank, wait.window)?.chain(peers_of(holder, wait.window)?);
     rows.filter(|row| {
@@ -140,7 +141,7 @@ fn lock_in_the_way(rank: Rank, wait: WindowWait, holder: Rank) -> Option<(u32, W
     })
     .find_map(|row| {
         // Of two ranks that wait for the same lock, either may be the one that has it.
-        if wait_of(holder).is_some_and(|theirs| awaits_lock(theirs, wait.window, row.peer)) {
+        if holders_wait.is_some_and(|theirs| awaits_lock(theirs, wait.window, row.peer)) {
             return None;
         }
         lock_on(rank, wait.window, row.peer)?;
@@ -288,6 +289,13 @@ mod tests {
             unlocking(0, &[0, 1], 4),
             unlocking(1, &[1, 0], 4)
         ]));
+    }
+
+    #[test]
+    fn the_rule_gives_up_on_tables_that_would_take_too_long_to_compare() {
+        let mut forged = unlocking(0, &Vec::from_iter((2..2048).chain([0, 1])), 4);
+        forged.operations = forged.operations.repeat(100);
+        assert!(!is_deadlocked(vec![forged, unlocking(1, &[1, 0], 4)]));
     }
 
     #[test]

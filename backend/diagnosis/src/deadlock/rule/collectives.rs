@@ -39,14 +39,15 @@ impl Rule<'_, '_> {
 
         // Members that are in it with other arguments, or in another collective, will not do their
         // part either.
-        if absent.is_empty()
-            && !is_any_live
-            && let Some(disagreement) =
+        if absent.is_empty() && !is_any_live {
+            self.steps += present.iter().map(|&rank| pair_count(rank)).sum::<u64>();
+            if let Some(disagreement) =
                 blocking_disagreement_at(&present, id.communicator, id.ordinal)
-        {
-            absent.extend(disagreement.ranks());
-            absent.sort_unstable();
-            self.disputed_bytes.insert(id, disagreement.max_bytes);
+            {
+                absent.extend(disagreement.ranks());
+                absent.sort_unstable();
+                self.disputed_bytes.insert(id, disagreement.max_bytes);
+            }
         }
 
         match (absent.is_empty(), is_any_live) {
@@ -56,6 +57,11 @@ impl Rule<'_, '_> {
             (false, false) => Status::Stuck(absent),
         }
     }
+}
+
+fn pair_count(rank: Rank) -> u64 {
+    let records = rank.snapshot.records.as_ref();
+    records.map_or(0, |records| records.pairs.len() as u64)
 }
 
 /// Whether the rank still has the log of every communicator that it has begun to make.

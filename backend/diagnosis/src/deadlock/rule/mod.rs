@@ -8,6 +8,7 @@
 //! it. The rank is released as soon as one of its calls is.
 
 mod collectives;
+mod windows;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -16,7 +17,6 @@ use skep_model::{CommunicatorId, Operation, OperationKind, RankState, WaitMode};
 use crate::activity::Blocker;
 use crate::contexts::{Context, ContextKind};
 use crate::messages::{Envelope, MessageIndex};
-
 use crate::world::{Rank, World};
 
 /// A rank that has spun for this long in a send or a collective has had its chance to finish that
@@ -60,6 +60,7 @@ pub(super) fn stuck_ranks<'a>(
         still: still.iter().map(|&rank| (rank.number(), rank)).collect(),
         collectives: HashMap::new(),
         disputed_bytes: HashMap::new(),
+        steps_per_window_call: windows::steps_per_call(world),
         steps: 0,
     };
 
@@ -123,6 +124,7 @@ struct Rule<'r, 'a> {
     /// How much each collective whose members disagree may have to move. Until it has had the time
     /// for that, it may only be slow.
     disputed_bytes: HashMap<CollectiveId, u64>,
+    steps_per_window_call: u64,
     steps: u64,
 }
 
@@ -367,29 +369,6 @@ impl<'a> Rule<'_, 'a> {
             Status::Matched
         } else {
             Status::Stuck(vec![receiver.number()])
-        }
-    }
-
-    /// Looks at a collective that all members have reached, in case it is a fence.
-    fn fence_status(&mut self, rank: Rank<'a>, operation: &Operation) -> Status {
-        if rank.snapshot.one_sided.is_some() {
-            self.steps += u64::from(self.world.size);
-        }
-        let still = |number| self.still.get(&number).copied();
-        super::windows::fence_obstacle(self.world, rank, operation.communicator, still)
-            .map_or(Status::Matched, |obstacle| Status::Stuck(obstacle.peers))
-    }
-
-    fn window_status(&mut self, rank: Rank<'a>) -> Status {
-        self.steps += u64::from(self.world.size);
-        let still = |number| self.still.get(&number).copied();
-        let Some(obstacle) = super::windows::obstacle(self.world, rank, still) else {
-            return Status::Open;
-        };
-        if self.has_spun_enough(rank, &[], obstacle.bytes) {
-            Status::Stuck(obstacle.peers)
-        } else {
-            Status::Open
         }
     }
 }
