@@ -106,10 +106,12 @@ impl Store {
         name: Option<&str>,
         limit: u32,
     ) -> Result<Vec<(JobId, String)>> {
-        // Only the newest jobs are searched, so that a long history costs nothing.
+        // Only the newest jobs are searched, so that a long history costs nothing. The index has
+        // them in that order only if the members of groups are left out.
         let rows = sqlx::query!(
             r#"SELECT id AS "id!", plan ->> 'name' AS "name!: String"
-               FROM (SELECT id, plan FROM jobs WHERE owner_id = ?1 AND id < ?2 ORDER BY id DESC LIMIT 2000)
+               FROM (SELECT id, plan FROM jobs WHERE owner_id = ?1 AND array_id IS NULL AND id < ?2
+                     ORDER BY id DESC LIMIT 2000)
                JOIN job_profiles ON job_id = id
                WHERE typeof(profiles) = 'blob' AND plan ->> 'grading' IS NULL
                  AND (?3 IS NULL OR plan ->> 'name' = ?3)
