@@ -51,5 +51,5 @@ fn the_command_leaves_out_mpiruns_report_and_links_to_the_examples() {
     assert_has(&errors, "in size_in at ");
     assert_has(&errors, "/help/manual/findings/exit");
     assert!(!errors.contains("Primary job"), "{errors}");
-    assert_has(&cluster.admin.log(1), "Primary job");
+    assert_has(cluster.admin.log(1), "Primary job");
 }

@@ -65,4 +65,9 @@ fn a_failure_in_another_order_is_found_and_leaves_the_first_runs_results() {
         assert_eq!(user.file(id, "runs.txt").text(), "first 1\n");
         assert!(!user.paths(id).concat().contains("skep-trials"));
     }
+
+    // The signal comes after 5 seconds, and would end a trial's ranks.
+    let spec = json!({"ranks": 3, "strict": true, "args": ["deadlock"], "time_limit_s": 60, "signal": "URG@55"});
+    let job = user.ends(user.submit_texts(spec, &[("lucky.c", LUCKY)]), "completed");
+    assert_has(&job["notes"], "too little of the job's time limit");
 }

@@ -71,7 +71,12 @@ impl Setup {
             && task.home.is_none()
             && task.interaction != Interaction::TypedInput;
         if is_checked && has_one_folder && can_repeat {
-            runtime.time_for_trials_s = Some(task.limits.time_s);
+            // The signal that warns of the time limit would end a trial's ranks, and so fail the job.
+            let time_s = task.limits.time_s;
+            let lead_s = task
+                .early_signal
+                .map_or(0, |early| early.lead_s_within(time_s));
+            runtime.time_for_trials_s = Some(time_s.saturating_sub(lead_s));
         }
     }
 

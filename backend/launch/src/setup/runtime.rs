@@ -39,7 +39,7 @@ pub(crate) struct Runtime {
     /// The processors of each rank on this node. The list is empty if the ranks share them.
     pub cpus: Vec<Vec<u32>>,
     pub is_watched: bool,
-    /// The job's time limit, if strict mode may follow its run with trial runs.
+    /// The time by which strict mode's trial runs must have ended, if the job may have any.
     pub time_for_trials_s: Option<u32>,
     pub has_scratch: bool,
     /// The folders in which all of the job's nodes see the same files.

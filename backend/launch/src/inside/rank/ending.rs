@@ -34,7 +34,7 @@ impl RankWrapper<'_> {
         match self.trial {
             Some(trial) if failure.is_some() => trials::folder::show_errors(trial, self.rank.world),
             None if self.runtime.time_for_trials_s.is_some() => {
-                trials::folder::leave_requests(marks)
+                trials::folder::leave_requests(marks);
             }
             _ => {}
         }

@@ -22,7 +22,7 @@ impl RankWrapper<'_> {
     pub(super) fn capture_stdio(&mut self) -> io::Result<()> {
         match self.trial {
             Some(trial) => {
-                trials::folder::divert_output(&mut self.command, trial, self.rank.world)?
+                trials::folder::divert_output(&mut self.command, trial, self.rank.world)?;
             }
             None => self.send_output_to_init()?,
         }

@@ -6,7 +6,7 @@
 
 pub(super) mod folder;
 
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -40,7 +40,7 @@ enum Obstacle {
     AbsolutePath,
     #[error("the program changed one of its input files")]
     ChangedInput,
-    #[error("the job's files are too large to copy")]
+    #[error("the job has too many files, or too large ones")]
     LargeInputs,
     #[error("the job's files could not be copied: {0}")]
     Io(#[from] std::io::Error),
@@ -87,6 +87,8 @@ impl Trials<'_> {
             return Err(Obstacle::AbsolutePath);
         }
         let inputs = inputs?;
+        // A trial writes as much again as the first run did, for which the job's disk may have no room.
+        Inputs::list()?;
 
         let mut outputs: Vec<TrialOutput> = Vec::new();
         for trial in Trial::ALL {
@@ -119,7 +121,11 @@ impl Trials<'_> {
         }
         let patience_ends = now + 3 * self.first_run + EXTRA_TRIAL_TIME;
 
-        let mut launcher = (self.launcher)().arg(trial.launch().to_string()).spawn()?;
+        // Hydra would print that ranks have failed, even if a good job's trial is only given up.
+        let mut launcher = (self.launcher)()
+            .arg(trial.launch().to_string())
+            .stdout(Stdio::null())
+            .spawn()?;
         if let Some(status) = wait_until(&mut launcher, patience_ends.min(self.deadline))? {
             return Ok(status);
         }
