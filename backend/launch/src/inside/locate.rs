@@ -6,6 +6,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use skep_diagnosis::{PythonFrame, RawSite, SampledCode, StackCall, read_addr2line, user_stack};
 use skep_model::home::is_kept_path;
@@ -13,7 +14,7 @@ use skep_model::{CallSite, Frame, Stack};
 use skep_sandbox::WORK_DIR;
 
 /// The job ends only after its lookups, so a huge program goes without its lines.
-const LOOKUP_TIMEOUT_S: &str = "2";
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 const SMALL_MODULE_BYTES: u64 = 16 << 20;
 const MAX_MODULES: usize = 4;
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
@@ -21,7 +22,7 @@ const MAX_LIBRARY_NAME_CHARS: usize = 60;
 
 /// Returns the part of a stack that is in the user's own code, with its source lines.
 pub(super) fn locate_stack(calls: &[StackCall], program: &Path) -> Stack {
-    let table = FrameTable::look_up(calls, program);
+    let table = FrameTable::look_up(calls, program, None);
     let mut stack = user_stack(calls, |call| table.frames_at(call.module, call.address));
     for frame in &mut stack.frames {
         add_source(frame);
@@ -54,26 +55,34 @@ pub(super) fn locate_python_stack<'a>(traceback: impl Iterator<Item = PythonFram
 }
 
 /// Returns a site for each of `sites`. The watcher does not run in the ranks' `folder`, where their
-/// relative paths begin.
-pub(super) fn locate_calls(sites: &[RawSite], program: &Path, folder: &Path) -> Vec<CallSite> {
+/// relative paths begin. Samples that have not been looked up by `samples_deadline` get no line.
+pub(super) fn locate_calls(
+    sites: &[RawSite],
+    program: &Path,
+    folder: &Path,
+    samples_deadline: Instant,
+) -> Vec<CallSite> {
     let modules: Vec<String> = sites
         .iter()
         .map(|site| folder.join(&site.module).to_string_lossy().into_owned())
         .collect();
 
     // A site in an interpreted program comes with its line, and needs no lookup.
-    let look_up = |is_wanted: fn(&RawSite) -> bool| {
+    let look_up = |is_wanted: fn(&RawSite) -> bool, deadline| {
         let compiled_calls: Vec<StackCall> = sites
             .iter()
             .zip(&modules)
             .filter(|(site, _)| is_wanted(site) && site.line.is_none() && !site.module.is_empty())
             .map(|(site, module)| stack_call(site, module))
             .collect();
-        FrameTable::look_up(&compiled_calls, program)
+        FrameTable::look_up(&compiled_calls, program, deadline)
     };
     // Samples are many, and must not use up the time that the lookup of calls has.
-    let calls = look_up(|site| site.sampled.is_none());
-    let samples = look_up(|site| matches!(site.sampled, Some(SampledCode::UsersOwn { .. })));
+    let calls = look_up(|site| site.sampled.is_none(), None);
+    let samples = look_up(
+        |site| matches!(site.sampled, Some(SampledCode::UsersOwn { .. })),
+        Some(samples_deadline),
+    );
 
     sites
         .iter()
@@ -170,7 +179,7 @@ pub(super) fn own_modules(program: &Path) -> impl Fn(&Path) -> bool + Send + use
 struct FrameTable<'a>(HashMap<(&'a str, u64), Vec<Frame>>);
 
 impl<'a> FrameTable<'a> {
-    fn look_up(calls: &[StackCall<'a>], program: &Path) -> Self {
+    fn look_up(calls: &[StackCall<'a>], program: &Path, deadline: Option<Instant>) -> Self {
         let is_own = own_modules(program);
         let modules: BTreeSet<&str> = calls
             .iter()
@@ -185,7 +194,7 @@ impl<'a> FrameTable<'a> {
                 .filter(|call| call.module == module)
                 .map(|call| call.address)
                 .collect();
-            let output = run_addr2line(module, &addresses);
+            let output = run_addr2line(module, &addresses, deadline);
             for (address, frames) in addresses.into_iter().zip(read_addr2line(&output)) {
                 table.insert((module, address), frames);
             }
@@ -198,21 +207,22 @@ impl<'a> FrameTable<'a> {
     }
 }
 
-fn run_addr2line(module: &str, addresses: &BTreeSet<u64>) -> String {
-    let mut command = Command::new("timeout");
-    command
-        .args([
-            "--signal=KILL",
-            "--foreground",
-            LOOKUP_TIMEOUT_S,
-            "addr2line",
-        ])
-        .args(["--addresses", "--functions", "--inlines", "--demangle"])
-        .args(["--exe", module])
-        .args(addresses.iter().map(|address| format!("{address:x}")))
-        .stdin(Stdio::null());
-    let mut run = || {
-        command
+fn run_addr2line(module: &str, addresses: &BTreeSet<u64>, deadline: Option<Instant>) -> String {
+    let run = || {
+        let time_left = deadline.map_or(LOOKUP_TIMEOUT, |deadline| {
+            deadline.saturating_duration_since(Instant::now())
+        });
+        // A limit of 0 would mean none.
+        if time_left.is_zero() {
+            return Vec::new();
+        }
+        let limit_s = time_left.min(LOOKUP_TIMEOUT).as_secs_f64().to_string();
+        Command::new("timeout")
+            .args(["--signal=KILL", "--foreground", &limit_s, "addr2line"])
+            .args(["--addresses", "--functions", "--inlines", "--demangle"])
+            .args(["--exe", module])
+            .args(addresses.iter().map(|address| format!("{address:x}")))
+            .stdin(Stdio::null())
             .output()
             .map(|output| output.stdout)
             .unwrap_or_default()

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use skep_diagnosis::{CallSiteTable, Detail, RawSite, STILL_MS};
 use skep_model::windows::OneSided;
 use skep_model::{CallSite, LaunchRecords, RankSnapshot};
 
+use super::LAST_READ_TIMEOUT;
 use super::inspector::Inspector;
 use super::rank::WatchedRank;
 use crate::inside::locate::locate_calls;
@@ -31,6 +32,9 @@ pub(super) struct WatchedLaunch {
     /// The source line of each call site that has been looked up.
     located: HashMap<RawSite, CallSite>,
     next_lookup: Instant,
+    /// The time that is left for the ranks' last snapshots. A report that came too late would be
+    /// lost whole, so the lines of samples are left out instead.
+    time_for_endings: Duration,
     inspector: Inspector,
 }
 
@@ -47,6 +51,7 @@ impl WatchedLaunch {
             sites: CallSiteTable::default(),
             located: HashMap::new(),
             next_lookup: Instant::now(),
+            time_for_endings: LAST_READ_TIMEOUT * 3 / 4,
         }
     }
 
@@ -76,6 +81,7 @@ impl WatchedLaunch {
             return;
         }
 
+        let deadline = Instant::now() + self.time_for_endings;
         for rank in &ranks {
             if let Some(mut reading) = rank.read(Detail::Everything, &mut self.sites)
                 && self.ended.len() < reading.world_size as usize
@@ -93,10 +99,11 @@ impl WatchedLaunch {
                 });
             }
         }
-        self.locate(self.sites.sites().to_vec());
+        self.locate(self.sites.sites().to_vec(), deadline);
+        self.time_for_endings = deadline.saturating_duration_since(Instant::now());
     }
 
-    fn locate(&mut self, mut sites: Vec<RawSite>) {
+    fn locate(&mut self, mut sites: Vec<RawSite>, samples_deadline: Instant) {
         sites.retain(|site| !self.located.contains_key(site));
         // Each rank has samples at addresses of its own, so those wait for the last rank.
         if !self.running.is_empty() {
@@ -107,7 +114,7 @@ impl WatchedLaunch {
         }
 
         let began = Instant::now();
-        let located = locate_calls(&sites, &self.program, &self.folder);
+        let located = locate_calls(&sites, &self.program, &self.folder, samples_deadline);
         self.located.extend(sites.into_iter().zip(located));
         self.next_lookup = Instant::now() + began.elapsed() * LOOKUP_BACKOFF;
     }
@@ -136,7 +143,7 @@ impl WatchedLaunch {
 
         let is_any_still = ranks.iter().any(|rank| rank.still_ms >= STILL_MS);
         if detail > Detail::Summary || is_any_still || Instant::now() >= self.next_lookup {
-            self.locate(sites.clone());
+            self.locate(sites.clone(), Instant::now());
         }
 
         ranks.extend(self.ended.iter().map(|rank| with_detail(rank, detail)));
