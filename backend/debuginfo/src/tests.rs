@@ -230,6 +230,22 @@ fn a_buffer_that_may_be_right_is_not_reported() {
 }
 
 #[test]
+fn a_forged_name_cannot_steer_a_terminal() {
+    let program = Program::build();
+    let buffer = program.basic("total", 1, "MPI_FLOAT");
+    let mut bytes = program.bytes.clone();
+    let name = bytes
+        .windows(6)
+        .position(|word| word == b"total\0")
+        .unwrap();
+    bytes[name + 2] = 0x1b;
+    std::fs::write(&program.path, bytes).unwrap();
+
+    let found = verdict(&buffer).unwrap();
+    assert!(found.contains("`to al`"), "{found:?}");
+}
+
+#[test]
 fn damage_to_a_program_changes_only_the_verdict() {
     let program = Program::build();
     let buffer = program.basic("one", 1, "MPI_FLOAT");

@@ -111,9 +111,11 @@ impl<'unit, 'data> UnitReader<'unit, 'data> {
         self.attribute(entry, name)?.udata_value()
     }
 
+    /// Names end up in findings, so they must not be able to steer a terminal.
     pub fn text(&self, value: Value<'data>) -> Option<String> {
         let bytes = self.dwarf.attr_string(self.unit, value).ok()?.slice();
-        Some(String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_TEXT_BYTES)]).into_owned())
+        let text = String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_TEXT_BYTES)]);
+        Some(text.replace(char::is_control, " "))
     }
 
     pub fn name(&self, entry: &Entry<'data>) -> Option<String> {
