@@ -84,13 +84,16 @@ pub(crate) async fn attend(client: &Client, job: Job, tag_ranks: bool) -> anyhow
     if ended.spec.scaling.is_none() {
         print_members_output(client, &ended, None).await?;
     }
-    let findings = findings::fetch(client, &ended).await;
+    let (findings, advice) = tokio::join!(
+        findings::fetch(client, &ended),
+        speed::fetch(client, &ended)
+    );
     if !findings.iter().any(|finding| finding.kind.ends_the_run()) {
         write_and_flush(io::stderr(), &printer.borrow().boilerplate)?;
     }
     status.update(&ended);
     findings::report(client, &ended, &findings);
-    speed::report(&speed::fetch(client, &ended).await);
+    speed::report(&advice);
     if let Some(outcome) = &ended.outcome
         && let Some(choices) = &outcome.choices
     {
