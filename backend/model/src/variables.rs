@@ -1,5 +1,7 @@
 //! The values of a program's variables at a crash or a deadlock.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -73,15 +75,27 @@ impl VariableTable {
         }
     }
 
-    /// Says how to see the values that the tables lack, if they lack any.
-    pub fn advice(tables: &[Self]) -> Option<&'static str> {
-        let mut values = tables
+    /// Returns the rows that have a value to show. [`Self::advice`] names the others.
+    pub fn known_rows(&self) -> impl Iterator<Item = &VariableRow> {
+        self.rows
             .iter()
-            .flat_map(|table| &table.rows)
-            .flat_map(|row| &row.values);
-        values
-            .any(Option::is_none)
-            .then_some("To see the values that were optimised away, build with the flag -O0.")
+            .filter(|row| row.values.iter().flatten().any(|value| !value.is_empty()))
+    }
+
+    /// Names the variables whose values the tables lack, if there are any, and says how to see them.
+    pub fn advice(tables: &[Self]) -> Option<String> {
+        let rows = tables.iter().flat_map(|table| &table.rows);
+        let names: BTreeSet<&str> = rows
+            .filter(|row| row.values.contains(&None))
+            .map(|row| row.name.as_str())
+            .collect();
+        if names.is_empty() {
+            return None;
+        }
+        let names = Vec::from_iter(names).join(", ");
+        Some(format!(
+            "The compiler has optimised away {names}. To see every value, build with the flag -O0."
+        ))
     }
 }
 

@@ -20,7 +20,7 @@ pub(super) fn describe(tables: &[VariableTable]) -> Vec<String> {
                 .map(|line| format!("    {line}")),
         );
     }
-    lines.extend(VariableTable::advice(tables).map(String::from));
+    lines.extend(VariableTable::advice(tables));
     lines
 }
 
@@ -38,7 +38,7 @@ fn cells_of(table: &VariableTable) -> Vec<Vec<String>> {
     }
     let cell_chars = (WIDTH / table.columns.len().max(1)).max(MIN_CELL_CHARS);
     let mut rows = vec![headings, places];
-    rows.extend(table.rows.iter().map(|row| cells_of_row(row, cell_chars)));
+    rows.extend(table.known_rows().map(|row| cells_of_row(row, cell_chars)));
     rows
 }
 
