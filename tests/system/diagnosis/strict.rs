@@ -62,3 +62,18 @@ fn a_build_that_bypasses_the_mpi_wrappers_is_told_that_its_memory_is_not_checked
     let id = user.submit(spec, &program("stuck.c"));
     assert_has(&user.ends(id, "completed")["notes"], "and not its memory");
 }
+
+#[test]
+fn cpp_is_built_with_sanitizers() {
+    let source = "int main() { int *cells = new int[2]; delete[] cells; return cells[0]; }";
+    let cluster = Cluster::start();
+    let user = &cluster.admin;
+    for spec in [
+        json!({"strict": true}),
+        json!({"build": "mpicxx -fsanitize=address a.cpp"}),
+    ] {
+        let id = user.submit_texts(spec, &[("a.cpp", source)]);
+        user.wait(id);
+        assert_has(user.log(id), "heap-use-after-free");
+    }
+}

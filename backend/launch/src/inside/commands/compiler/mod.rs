@@ -86,9 +86,11 @@ fn defaults(language: CompiledLanguage) -> &'static str {
 
 /// Returns the flag that keeps a nameless temporary out of a variable's place on the stack. A buffer
 /// at that place could otherwise be either, and so could not be checked.
-fn separate_temporaries(language: CompiledLanguage) -> &'static str {
+fn separate_temporaries(language: CompiledLanguage, has_sanitizer: bool) -> &'static str {
     match language {
         CompiledLanguage::C => "",
+        // GCC refuses any other value together with AddressSanitizer.
+        CompiledLanguage::Cxx if has_sanitizer => "-fstack-reuse=none",
         CompiledLanguage::Cxx => "-fstack-reuse=named_vars",
         CompiledLanguage::Fortran => "-fstack-reuse=none",
     }
@@ -243,7 +245,8 @@ impl Wrapper {
         }
         if uses_gnu {
             groups.push(EXACT_LINES);
-            groups.push(separate_temporaries(self.language));
+            let has_sanitizer = is_strict || has_flag(given, "-fsanitize");
+            groups.push(separate_temporaries(self.language, has_sanitizer));
         }
 
         groups
