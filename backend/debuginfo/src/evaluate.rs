@@ -4,7 +4,7 @@ use gimli::{EndianSlice, EvaluationResult, NativeEndian, Operation, Piece, Value
 use skep_model::Registers;
 
 use crate::dwarf::types::{Array, Bound, Shape, Type, length_between};
-use crate::dwarf::{Expression, Location, Slice};
+use crate::dwarf::{Expression, Location, Slice, Variable};
 
 const MAX_STEPS: u32 = 1000;
 /// A variable that is spread over registers is followed for this many bytes.
@@ -12,6 +12,15 @@ const MAX_PIECED_BYTES: u64 = 512;
 /// An expression may ask for the address of a variable that has none, in order to read it. It gets
 /// this address, at which no process has memory.
 const STAND_IN_ADDRESS: u64 = 1 << 62;
+
+/// These are DWARF's numbers of the frame pointer and the stack pointer.
+const STACK_REGISTERS: [u16; 2] = if cfg!(target_arch = "x86_64") {
+    [6, 7]
+} else {
+    [29, 31]
+};
+/// Only the return address and the saved registers lie above a frame's variables.
+const MAX_BYTES_ABOVE_VARIABLES: u64 = 80;
 
 pub(crate) trait Memory {
     fn read(&self, address: u64, length: usize) -> Option<Vec<u8>>;
@@ -60,8 +69,38 @@ pub(crate) struct Frame<'a> {
     pub entry_values: &'a [(u16, u64)],
 }
 
+/// Returns the ordinary register that a place is counted down from, if there is one.
+///
+/// With AddressSanitizer, GCC names a register that points to the top of the variables. It says that
+/// this holds in the whole function, although it uses the register for other values too.
+fn borrowed_base(expression: &Expression) -> Option<u16> {
+    let code = EndianSlice::new(&expression.code, NativeEndian);
+    let mut operations = gimli::Expression(code).operations(expression.encoding);
+    match operations.next().ok()?? {
+        Operation::RegisterOffset {
+            register,
+            offset: ..0,
+            ..
+        } if !STACK_REGISTERS.contains(&register.0) => Some(register.0),
+        _ => None,
+    }
+}
+
 impl Frame<'_> {
-    pub fn place(&self, location: &Location) -> Option<Place> {
+    pub fn place_of(&self, variable: &Variable) -> Option<Place> {
+        if let Location::Computed(expression) = &variable.location
+            && variable.is_fixed
+            && let Some(register) = borrowed_base(expression)
+        {
+            let depth = self.cfa?.checked_sub(self.registers.get(register)?)?;
+            if depth > MAX_BYTES_ABOVE_VARIABLES {
+                return None;
+            }
+        }
+        self.place(&variable.location)
+    }
+
+    fn place(&self, location: &Location) -> Option<Place> {
         match location {
             Location::Static(address) => Some(Place::Memory(address.wrapping_add(self.bias))),
             Location::Constant(bytes) => {
@@ -304,5 +343,56 @@ impl Frame<'_> {
             _ => return None,
         };
         Some(Place::Bytes(word.to_le_bytes().map(Some).to_vec()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_base_register_counts_only_while_it_points_to_the_top_of_the_frame() {
+        const CFA: u64 = 0x7000;
+        let encoding = gimli::Encoding {
+            address_size: 8,
+            format: gimli::Format::Dwarf32,
+            version: 5,
+        };
+        // The place is 16 bytes below the address in register 14.
+        let code = vec![gimli::DW_OP_breg14.0, 0x70];
+        let variable = Variable {
+            name: "cells".into(),
+            value_type: Type {
+                name: String::new(),
+                size: None,
+                shape: Shape::Opaque,
+            }
+            .into(),
+            location: Location::Computed(Expression { code, encoding }),
+            is_fixed: true,
+            is_parameter: false,
+            is_fortran: false,
+        };
+        let address_with = |base| {
+            let frame = Frame {
+                memory: &Vec::new(),
+                registers: &Registers {
+                    pc: 0,
+                    values: vec![(14, base)],
+                },
+                cfa: Some(CFA),
+                bias: 0,
+                frame_base: None,
+                entry_values: &[],
+            };
+            match frame.place_of(&variable)? {
+                Place::Memory(address) => Some(address),
+                Place::Bytes(_) => None,
+            }
+        };
+
+        assert_eq!(address_with(CFA - 64), Some(CFA - 80));
+        assert_eq!(address_with(CFA - 200), None);
+        assert_eq!(address_with(CFA + 64), None);
     }
 }

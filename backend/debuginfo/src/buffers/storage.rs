@@ -51,7 +51,7 @@ impl<'a> Storage<'a> {
         let place = if is_borrowed {
             None
         } else {
-            frame.place(&variable.location)
+            frame.place_of(variable)
         };
         let found = place.map(|place| {
             [

@@ -21,11 +21,7 @@ pub(super) fn variable(frame: &Frame, variable: &Variable) -> Option<String> {
         frame,
         is_fortran: variable.is_fortran,
     };
-    printer.value(
-        &variable.value_type,
-        &frame.place(&variable.location)?,
-        MAX_DEPTH,
-    )
+    printer.value(&variable.value_type, &frame.place_of(variable)?, MAX_DEPTH)
 }
 
 struct Printer<'a> {
