@@ -71,3 +71,39 @@ fn a_failure_in_another_order_is_found_and_leaves_the_first_runs_results() {
     let job = user.ends(user.submit_texts(spec, &[("lucky.c", LUCKY)]), "completed");
     assert_has(&job["notes"], "too little of the job's time limit");
 }
+
+/// If the first receive takes rank 2's message, the second is left with none that has its tag. The
+/// barrier keeps that from happening in the first run.
+const OPEN_RECEIVES: &str = r#"#include <mpi.h>
+#include <stdlib.h>
+int main(void) {
+    int rank, got[2], is_first_run = !getenv("SKEP_SENDER_ORDER");
+    MPI_Request requests[2];
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    if (rank == 2 && is_first_run) MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0) {
+        MPI_Irecv(got, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, requests);
+        MPI_Irecv(got + 1, 1, MPI_INT, MPI_ANY_SOURCE, 2, MPI_COMM_WORLD, requests + 1);
+    } else {
+        MPI_Send(&rank, 1, MPI_INT, 0, rank, MPI_COMM_WORLD);
+    }
+    if (rank < 2 && is_first_run) MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0) MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    MPI_Finalize();
+}
+"#;
+
+#[test]
+fn a_deadlock_of_open_receives_in_another_order_is_proven() {
+    let cluster = Cluster::start();
+    let user = &cluster.admin;
+    let id = user.submit_texts(
+        json!({"ranks": 3, "strict": true}),
+        &[("open.c", OPEN_RECEIVES)],
+    );
+    assert_has(
+        &user.ends(id, "deadlock")["outcome"]["message"],
+        "Rank 0 waits in MPI_Waitall for any rank (tag 2)",
+    );
+}

@@ -202,7 +202,7 @@ int run(Call *call, enum Wait wait) {
         pause_with_buffers(pausing);
     }
     __attribute__((cleanup(on_exception))) Call *unfinished = call;
-    if (is_strict) {
+    if (is_strict && !has_trait(call, NONBLOCKING)) {
         steer_wildcard(call);
     }
     int status = call_real(call);

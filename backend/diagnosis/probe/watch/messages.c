@@ -121,9 +121,20 @@ static inline int run_receiving(Call *call, Transfer *transfer) {
     return 0;
 }
 
+/* The sender is chosen before the receive is published. A wait for several requests could otherwise
+ * seem able to take any other rank's message, and no deadlock would be proven. */
+static COLD void steer_nonblocking_receive(Call *call) {
+    unlock();
+    steer_wildcard(call);
+    lock();
+}
+
 HOT int watch_receive(Call *call) {
     Transfer transfer;
     enter(call);
+    if (is_strict && has_trait(call, NONBLOCKING)) {
+        steer_nonblocking_receive(call);
+    }
     describe(&transfer, call, RECEIVE, usual_message(call->args));
     if (has_trait(call, NONBLOCKING)) {
         return leave(call, run_nonblocking(call, &transfer));
