@@ -293,6 +293,8 @@ pub struct CollectiveStep {
     pub root: Option<i64>,
     pub reduction: Option<String>,
     pub own_reduction: Option<OwnReduction>,
+    /// Words for any other arguments that all members must share, as in `MPI_IN_PLACE`.
+    pub shared_arguments: Option<String>,
     /// The types of what the rank sends and receives, where those must be the same on every rank.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub datatypes: Vec<String>,

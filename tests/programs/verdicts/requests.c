@@ -112,6 +112,21 @@ PROGRAM(block_too_long, 2, "collective_mismatch|mpi_error", "to send 3 MPI_INT t
     MPI_Gatherv(out, 2 + rank, MPI_INT, in, (int[]){2, 2}, (int[]){0, 4}, MPI_INT, 0, WORLD); /* here */
 }
 
+PROGRAM(in_place_on_one_rank, 2, "collective_mismatch", "MPI_Allreduce with MPI_IN_PLACE") {
+    MPI_Allreduce(rank ? &one : MPI_IN_PLACE, &got, 1, MPI_INT, MPI_SUM, WORLD); /* here */
+}
+
+PROGRAM(grids_differ, 2, "collective_mismatch", "dims = {2, 1} and periods = {0, 1}") {
+    MPI_Cart_create(WORLD, 2, (int[]){1 + rank, 2 - rank}, (int[]){0, 1}, 0, &part); /* here */
+    MPI_Comm_free(&part);
+}
+
+PROGRAM(choices_that_may_differ, 2) {
+    MPI_Scan(rank ? &one : MPI_IN_PLACE, &got, 1, MPI_INT, MPI_SUM, WORLD);
+    MPI_Cart_create(WORLD, 1, &size, (int[]){1 + rank}, 0, &part);
+    MPI_Comm_free(&part);
+}
+
 PROGRAM(types_differ_late_in_a_loop, 2, "collective_mismatch", "MPI_Bcast with MPI_FLOAT") {
     for (int round = 0; round < 100; round++)
         MPI_Bcast(untyped, 1, rank && round == 50 ? MPI_FLOAT : MPI_INT, 0, WORLD); /* here */

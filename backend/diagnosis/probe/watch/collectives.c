@@ -4,6 +4,7 @@
  * An argument that MPI ignores on this rank may hold anything, and is never looked at. */
 
 #include "collectives.h"
+#include "arguments/parameters.h"
 #include "windows/windows.h"
 
 typedef struct {
@@ -48,7 +49,7 @@ Number reduction_text(Word operation) {
 
 /* Enters the call, and returns whether its other arguments are to be read. An intercommunicator
  * gives them other meanings. */
-static bool begin_on(Collective *collective, Call *call, Word communicator) {
+bool enter_collective_on(Collective *collective, Call *call, Word communicator) {
     enter(call);
     *collective = (Collective){
         .call = call,
@@ -61,7 +62,8 @@ static bool begin_on(Collective *collective, Call *call, Word communicator) {
 
 /* Most collectives have their communicator last, or just before their request. */
 bool enter_collective(Collective *collective, Call *call) {
-    return begin_on(collective, call, last_argument(call)[has_trait(call, NONBLOCKING) ? -1 : 0]);
+    return enter_collective_on(collective, call,
+                               last_argument(call)[has_trait(call, NONBLOCKING) ? -1 : 0]);
 }
 
 int finish_collective(Collective *collective) {
@@ -159,7 +161,7 @@ void set_reduction(Collective *collective, Word count, Word type, Word operation
 /* This handles a collective whose only argument of interest is the first, its communicator. */
 int watch_on_first(Call *call) {
     Collective collective;
-    begin_on(&collective, call, call->args[0]);
+    enter_collective_on(&collective, call, call->args[0]);
     return finish_collective(&collective);
 }
 
@@ -172,7 +174,7 @@ int watch_on_last(Call *call) {
 /* This handles MPI_Win_create and MPI_Win_create_dynamic. */
 int watch_window_creation(Call *call) {
     Collective collective;
-    begin_on(&collective, call, last_argument(call)[-1]);
+    enter_collective_on(&collective, call, last_argument(call)[-1]);
     return finish_collective(&collective);
 }
 
@@ -180,13 +182,13 @@ int watch_window_allocation(Call *call) {
     enum { SIZE, UNIT, INFO, COMMUNICATOR };
 
     Collective collective;
-    begin_on(&collective, call, call->args[COMMUNICATOR]);
+    enter_collective_on(&collective, call, call->args[COMMUNICATOR]);
     return finish_collective(&collective);
 }
 
 int watch_window_free(Call *call) {
     Collective collective;
-    begin_on(&collective, call, call->args[0] ? *(Handle *)call->args[0] : 0);
+    enter_collective_on(&collective, call, call->args[0] ? *(Handle *)call->args[0] : 0);
     uint64_t id = collective.context ? collective.context->id : 0;
     int error = finish_collective(&collective);
     if (!error && collective.context && collective.context->id == id) {
@@ -250,6 +252,9 @@ int watch_all_gather(Call *call) {
         collective.step.sent = block_at(&collective, &call->args[SEND_BUFFER]);
         collective.step.received =
             block_of(&collective, call->args[RECEIVE_COUNT], call->args[RECEIVE_TYPE]);
+        if (collective.step.received.bytes > 0) {
+            note_in_place(&collective);
+        }
         bool is_in_place = collective.step.sent.bytes == UNKNOWN;
         send_to_all(&collective,
                     is_in_place ? collective.step.received.bytes : collective.step.sent.bytes);
@@ -277,6 +282,11 @@ int watch_all_reduce(Call *call) {
     if (enter_collective(&collective, call)) {
         set_reduction(&collective, call->args[COUNT], call->args[TYPE], call->args[REDUCTION]);
         collective.bytes = collective.step.received.bytes;
+        /* In a scan, each member may choose for itself. */
+        enum Flow flow = call->symbol->signature->flow;
+        if (collective.bytes > 0 && flow != FLOW_SCAN && flow != FLOW_EXCLUSIVE_SCAN) {
+            note_in_place(&collective);
+        }
     }
     return finish_collective(&collective);
 }

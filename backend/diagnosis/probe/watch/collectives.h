@@ -17,6 +17,7 @@ typedef struct {
 
 /* Enters the call, and returns whether its other arguments are to be read. */
 bool enter_collective(Collective *collective, Call *call);
+bool enter_collective_on(Collective *collective, Call *call, Word communicator);
 /* Runs the call, and leaves it. */
 int finish_collective(Collective *collective);
 
@@ -31,6 +32,10 @@ void set_reduction(Collective *collective, Word count, Word type, Word operation
 
 /* own_reductions.c */
 void name_own_reduction(Step *step, Handle operation);
+
+/* shared_arguments.c */
+/* Call this for a collective in which either all members pass MPI_IN_PLACE, or none does. */
+void note_in_place(Collective *collective);
 
 /* collective_log.c */
 void log_step(Collective *collective);

@@ -248,6 +248,8 @@ typedef struct {
      * and of the function. Otherwise they are 0. */
     Number reduction_program;
     Number reduction_function;
+    /* These are words for any other arguments that all members must share, as in "MPI_IN_PLACE". */
+    Number shared_arguments;
     Block sent;
     Block received;
 } Step;

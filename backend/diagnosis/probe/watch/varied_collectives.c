@@ -92,6 +92,9 @@ int watch_all_gather_varied(Call *call) {
         Block own = call->args[SENT] == (Word)IN_PLACE
                         ? block_for(&collective, received, collective.context->rank)
                         : block_at(&collective, &call->args[SENT]);
+        if (own.bytes > 0) {
+            note_in_place(&collective);
+        }
         for (int member = 0; member < collective.context->members.size; member++) {
             send_block(&collective, member, own);
         }
@@ -109,6 +112,9 @@ static int watch_all_to_all(Call *call, Blocks (*describe)(const Word *)) {
         int outgoing = call->args[SENT] == (Word)IN_PLACE ? RECEIVED : SENT;
         send_blocks(&collective, describe(&call->args[outgoing]), false);
         receive_blocks(&collective, describe(&call->args[RECEIVED]), false);
+        if (collective.bytes > 0) {
+            note_in_place(&collective);
+        }
     }
     return finish_collective(&collective);
 }

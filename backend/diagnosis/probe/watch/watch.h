@@ -343,7 +343,8 @@ Operation begin_collective(CallSite *site, Context *context, Number root);
 Handler watch_on_first, watch_on_last, watch_window_creation, watch_window_allocation,
     watch_window_free, watch_broadcast, watch_gather, watch_gather_varied, watch_scatter,
     watch_scatter_varied, watch_all_gather, watch_all_gather_varied, watch_all_to_all_varied,
-    watch_all_to_all_typed, watch_reduce, watch_all_reduce, watch_reduce_scatter;
+    watch_all_to_all_typed, watch_reduce, watch_all_reduce, watch_reduce_scatter,
+    watch_grid_creation;
 
 /* A hash must begin with many bits set, or small values would cancel it. */
 #define SEED 0x243f6a8885a308d3u

@@ -254,6 +254,7 @@ impl<'a> TableReader<'a> {
                 program: raw.reduction_program as u64,
                 function: raw.reduction_function as u64,
             }),
+            shared_arguments: self.name(raw.shared_arguments),
             datatypes,
             sizes: sized.iter().map(|block| clamped(block.bytes)).collect(),
             size_datatypes: sized

@@ -62,16 +62,19 @@ enum Aspect {
     Size,
     /// The size of a block that only two members share.
     PairSize,
+    /// The choice of `MPI_IN_PLACE`, or the shape of a grid.
+    SharedArguments,
 }
 
 impl Aspect {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::Call,
         Self::Root,
         Self::Reduction,
         Self::Function,
         Self::Type,
         Self::Size,
+        Self::SharedArguments,
     ];
 
     /// These decide which messages the members exchange. A call whose members differ only in its
@@ -92,6 +95,7 @@ impl Aspect {
             Self::Function => {
                 Vec::from_iter(step.own_reduction.map(|own| own.function.to_string()))
             }
+            Self::SharedArguments => Vec::from_iter(step.shared_arguments.clone()),
             Self::Type => step.datatypes.clone(),
             Self::Size | Self::PairSize => step.sizes.iter().map(u64::to_string).collect(),
         }
@@ -126,6 +130,7 @@ impl Aspect {
         match self {
             Self::Call => "All ranks must call the same collectives in the same order.",
             Self::Root => "All ranks must name the same root.",
+            Self::SharedArguments => "All ranks must make the same choice in this call.",
             Self::Reduction | Self::Function => "All ranks must name the same operation.",
             Self::Type => "What is sent and what is received must have the same type.",
             Self::Size => {
