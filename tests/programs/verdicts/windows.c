@@ -49,6 +49,14 @@ PROGRAM(gets_another_type, 2, "window_access", "1 of MPI_INT at the origin, but 
     close_window();
 }
 
+PROGRAM(reaches_before_the_window, 2, "window_access|mpi_error", "target_disp = -1, but") {
+    open_window();
+    fence();
+    if (rank == 0)
+        MPI_Get(&got, 1, MPI_INT, 1, -1, 1, MPI_INT, window); /* here */
+    close_window();
+}
+
 PROGRAM(reaches_past_the_window, 2, "window_access|mpi_error", "needs a window of 36 bytes") {
     /* The ranks' units differ, and the one that counts is the target's. */
     MPI_Win_create(in, 32, rank == 1 ? sizeof *in : 1, MPI_INFO_NULL, WORLD, &window); /* here */

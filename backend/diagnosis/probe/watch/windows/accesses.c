@@ -205,8 +205,13 @@ static void note_access(Window *window, const Call *call, int rank, enum EpochKi
         check_side(call, OUTGOING, target);
     }
     check_side(call, INCOMING, target);
-    /* A negative displacement is an invalid argument, and gets a finding as that. */
-    if (bytes_in(target) == 0 || (access.displacement < 0 && window->flavor != DYNAMIC_MEMORY)) {
+    if (bytes_in(target) == 0) {
+        return;
+    }
+    if (access.displacement < 0 && window->flavor != DYNAMIC_MEMORY) {
+        report((Mistake){.rule = WINDOW_ACCESS, .site = call->site},
+               "called %s{here} with target_disp = %ld, but it must be 0 or more.",
+               name_of(call->site), (long)access.displacement);
         return;
     }
 
