@@ -111,6 +111,12 @@ PROGRAM(barrier_between_send_and_receive, 2, "deadlock", "Rank 0 has not reached
     MPI_Barrier(WORLD); /* here */
 }
 
+PROGRAM(large_send_before_a_barrier, 2, "deadlock", "receive the message before that call") {
+    if (rank == 0)
+        MPI_Send(out, LARGE, MPI_INT, 1, 0, WORLD); /* here */
+    MPI_Barrier(WORLD); /* here */
+}
+
 PROGRAM(broadcast_taken_for_a_send, 2, "deadlock", "MPI_Bcast") {
     if (rank == 0)
         MPI_Bcast(out, LARGE, MPI_INT, 0, WORLD); /* here */

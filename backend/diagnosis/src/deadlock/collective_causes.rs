@@ -39,7 +39,16 @@ impl<'a> Deadlock<'_, 'a> {
             } else {
                 "have not reached"
             };
-            absence(wait, &wait.peers, verb)
+            let mut cause = absence(wait, &wait.peers, verb);
+            if wait
+                .peers
+                .iter()
+                .any(|&peer| is_sending_to(peer, wait.rank))
+            {
+                cause.advice += " A send may wait until its receive begins, so receive the message \
+                                 before that call, or use MPI_Isend.";
+            }
+            cause
         };
         (waits.iter().find_map(meeting_with_other_arguments))
             .or_else(|| waits.iter().find_map(|wait| other_context(wait, &waits)))
@@ -65,6 +74,13 @@ impl<'a> Wait<'a> {
     fn is_meeting_of_leaders(&self) -> bool {
         self.is_meeting() && self.site().call == "MPI_Intercomm_create"
     }
+}
+
+fn is_sending_to(sender: Rank, receiver: Rank) -> bool {
+    sender.current_site().call == "MPI_Send"
+        && sender
+            .awaited_operations()
+            .any(|send| send.peer == Some(receiver.number()))
 }
 
 fn absence(wait: &Wait, absent: &[Rank], verb: &str) -> Cause {
