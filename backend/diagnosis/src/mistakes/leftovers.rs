@@ -109,7 +109,9 @@ fn unreceived_finding(occurrences: Occurrences<LeftoverMessages>) -> Finding {
 pub(super) fn unfinished_requests(world: &World) -> impl Iterator<Item = Finding> {
     let mut by_site = BTreeMap::new();
     for (rank, _) in world.ranks_with_records() {
-        for operation in &rank.snapshot.operations {
+        // An awaited operation belongs to a thread that was still in a call at MPI_Finalize.
+        let operations = rank.snapshot.operations.iter();
+        for operation in operations.filter(|operation| !operation.is_awaited) {
             add_occurrences(&mut by_site, rank.site(operation.site), rank, 1, ());
         }
     }
