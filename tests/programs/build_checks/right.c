@@ -86,3 +86,14 @@ void completed_elsewhere(void) {
     finish();
     printf("%d\n", value);
 }
+
+void each_branch_spares_its_own_buffer(int rank) {
+    int sent = 1, received = 0;
+    MPI_Request request;
+    if (rank == 0) MPI_Irecv(&received, 1, MPI_INT, 1, 0, WORLD, &request);
+    else MPI_Isend(&sent, 1, MPI_INT, 0, 0, WORLD, &request);
+    if (rank != 0) received = 4;
+    else sent = 5;
+    MPI_Wait(&request, IGNORE);
+    printf("%d %d\n", sent, received);
+}

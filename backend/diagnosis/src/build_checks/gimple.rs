@@ -189,7 +189,8 @@ impl Function {
 
 impl Statement {
     fn parse(line: &str) -> Self {
-        let (location, text) = without_locations(line.trim());
+        // A statement that the compiler has added, such as the jump over an `else`, may have no file.
+        let (location, text) = without_locations(line.trim().trim_start_matches("[0:0] "));
         let action = parse_action(text.trim_end_matches(';'));
         Self {
             location,
