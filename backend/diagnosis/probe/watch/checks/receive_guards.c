@@ -189,6 +189,10 @@ static const void *place_in_program(void) {
 
 void watch_on_bad_access(void) {
     static const Function ACCESS = {.name = "an access"};
+    /* There is no record before MPI has begun. */
+    if (!record) {
+        return;
+    }
     Word (*reported_address)(void) = dlsym(RTLD_DEFAULT, "__asan_get_report_address");
     int (*was_write)(void) = dlsym(RTLD_DEFAULT, "__asan_get_report_access_type");
     if (reported_address) {
