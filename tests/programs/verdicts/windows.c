@@ -49,14 +49,6 @@ PROGRAM(gets_another_type, 2, "window_access", "1 of MPI_INT at the origin, but 
     close_window();
 }
 
-PROGRAM(reaches_before_the_window, 2, "window_access|mpi_error", "target_disp = -1, but") {
-    open_window();
-    fence();
-    if (rank == 0)
-        MPI_Get(&got, 1, MPI_INT, 1, -1, 1, MPI_INT, window); /* here */
-    close_window();
-}
-
 PROGRAM(reaches_past_the_window, 2, "window_access|mpi_error", "needs a window of 36 bytes") {
     /* The ranks' units differ, and the one that counts is the target's. */
     MPI_Win_create(in, 32, rank == 1 ? sizeof *in : 1, MPI_INFO_NULL, WORLD, &window); /* here */
@@ -134,6 +126,14 @@ PROGRAM(waits_while_it_holds_a_lock, 2, "deadlock", "has not unlocked it") {
         MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window), MPI_Get(&got, 1, MPI_INT, 0, 0, 1, MPI_INT, window), MPI_Win_unlock(0, window); /* here */
     }
     MPI_Barrier(WORLD); /* here */
+}
+
+PROGRAM(reaches_before_the_window, 2, "window_access|mpi_error", "target_disp = -1, but") {
+    open_window();
+    fence();
+    if (rank == 0)
+        MPI_Get(&got, 1, MPI_INT, 1, -1, 1, MPI_INT, window); /* here */
+    close_window();
 }
 
 PROGRAM(shares_epochs_without_meeting, 3) {
