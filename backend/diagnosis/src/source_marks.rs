@@ -47,7 +47,16 @@ pub fn marks<'a>(
     files: &BTreeSet<String>,
     findings: &[Finding],
 ) -> Vec<SourceMark> {
-    let mut marks: Vec<SourceMark> = findings.iter().flat_map(marks_of_finding).collect();
+    let from_findings: Vec<SourceMark> = findings.iter().flat_map(marks_of_finding).collect();
+    // A finding quotes the last line of a Python traceback.
+    let is_quoted = |mark: &SourceMark| {
+        from_findings.iter().any(|known| {
+            (&known.file, known.line) == (&mark.file, mark.line)
+                && known.message.contains(&mark.message)
+        })
+    };
+
+    let mut marks = from_findings.clone();
     for output in outputs {
         for pattern in PATTERNS.iter() {
             let matches = pattern.captures_iter(output).take(MAX_MATCHES_PER_PATTERN);
@@ -55,7 +64,7 @@ pub fn marks<'a>(
                 let Some(mark) = mark_of_message(&found, output, root, files) else {
                     continue;
                 };
-                if !is_also_finding(&found[0], &mark, findings) {
+                if !is_quoted(&mark) && !is_also_finding(&found[0], &mark, findings) {
                     marks.push(mark);
                 }
             }
