@@ -48,12 +48,12 @@ pub fn marks<'a>(
     findings: &[Finding],
 ) -> Vec<SourceMark> {
     let from_findings: Vec<SourceMark> = findings.iter().flat_map(marks_of_finding).collect();
-    // A finding quotes the last line of a Python traceback.
+    // A finding quotes a Python exception, so its traceback adds nothing to that line.
     let is_quoted = |mark: &SourceMark| {
-        from_findings.iter().any(|known| {
-            (&known.file, known.line) == (&mark.file, mark.line)
-                && known.message.contains(&mark.message)
-        })
+        let is_same_error = |known: &SourceMark| {
+            known.severity == Severity::Error && known.file == mark.file && known.line == mark.line
+        };
+        mark.severity == Severity::Error && from_findings.iter().any(is_same_error)
     };
 
     let mut marks = from_findings.clone();
