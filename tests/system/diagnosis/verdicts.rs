@@ -79,6 +79,15 @@ impl Program {
         let lines: BTreeSet<u64> = places
             .map(|place| place["line"].as_u64().unwrap())
             .collect();
+        // A failure's ranks are at one line. The second line of the mistake behind it is only a part.
+        let mut lines_with_parts = lines.clone();
+        let parts = found["parts"].as_array().unwrap();
+        lines_with_parts.extend(
+            parts
+                .iter()
+                .filter_map(|part| part["frame"]["line"].as_u64()),
+        );
+
         let expected_cause = match found["kind"].as_str().unwrap() {
             "deadlock" => "deadlock",
             "truncation" | "mpi_error" | "mpi_abort" => "mpi_abort",
@@ -90,7 +99,8 @@ impl Program {
         cause == expected_cause
             && findings.iter().all(is_expected)
             && found["message"].as_str().unwrap().contains(words)
-            && lines == self.lines
+            && (lines == self.lines
+                || (found["kind"] == "mpi_error" && lines_with_parts == self.lines))
     }
 }
 

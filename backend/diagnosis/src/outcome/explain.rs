@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use skep_model::words::count;
 use skep_model::{
-    Cause, ChangedResult, Finding, FindingKind, LaunchRecords, NodeName, OperationKind, Outcome,
-    Profile, RankState,
+    Cause, ChangedResult, Finding, FindingKind, Frame, LaunchRecords, NodeName, OperationKind,
+    Outcome, Profile, RankState,
 };
 
 use crate::build_checks::BuildWarning;
@@ -286,6 +286,16 @@ impl Explanation {
         }
         failure.message = message;
         failure.advice = mistake.advice;
+
+        // The mistake may name a second line, which the failure's own stack does not have.
+        let failed_at = failure
+            .stack()
+            .and_then(|stack| stack.frames.first())
+            .and_then(Frame::place);
+        failure.parts = mistake.parts;
+        failure
+            .parts
+            .retain(|part| part.frame.as_ref().and_then(Frame::place) != failed_at);
     }
 
     fn take_mistake_behind(&mut self, failure: &Finding) -> Option<Finding> {
