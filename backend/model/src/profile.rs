@@ -22,8 +22,8 @@ pub struct Profile {
     pub traffic: Vec<Traffic>,
     /// The spans are sorted by rank, and then by time.
     pub timeline: Vec<Span>,
-    /// For each of `ranks`, how long after the first rank it left `MPI_Init`. Add this to a rank's
-    /// own times to compare them with those of other ranks.
+    /// Each entry belongs to one of `ranks`. It says how much later than the first rank that rank
+    /// left `MPI_Init`. Add it to the rank's own times to compare them with those of other ranks.
     #[serde(default)]
     pub rank_starts_ns: Vec<u64>,
     /// The run's first point-to-point messages, in the order of the steps at which they were sent.
