@@ -5,8 +5,8 @@
 
 use std::sync::LazyLock;
 
-use skep_model::CallCost;
 use skep_model::words::join;
+use skep_model::{CallCost, ROUTED_COLLECTIVES, UNROUTED_COLLECTIVES};
 
 /// A run that has a profile has called this, or `MPI_Init_thread`.
 pub(crate) const INIT: &str = "MPI_Init";
@@ -31,26 +31,6 @@ const POINT_TO_POINT: [&str; 17] = [
     "Recv_init",
     "Sendrecv",
     "Sendrecv_replace",
-];
-const ROUTED_COLLECTIVES: [&str; 11] = [
-    "Bcast",
-    "Gather",
-    "Gatherv",
-    "Scatter",
-    "Scatterv",
-    "Allgather",
-    "Allgatherv",
-    "Alltoall",
-    "Alltoallv",
-    "Alltoallw",
-    "Reduce",
-];
-const UNROUTED_COLLECTIVES: [&str; 5] = [
-    "Allreduce",
-    "Scan",
-    "Exscan",
-    "Reduce_scatter",
-    "Reduce_scatter_block",
 ];
 const NEIGHBOUR_COLLECTIVES: [&str; 5] = [
     "Neighbor_allgather",

@@ -6,6 +6,7 @@
 mod action;
 mod advice;
 mod cluster_commands;
+mod collectives;
 mod comparison;
 mod compilers;
 
@@ -49,6 +50,7 @@ pub mod words;
 pub use action::Action;
 pub use advice::{Advice, Efficiency, SlowCause, Unjudged};
 pub use cluster_commands::{CLUSTER_COMMANDS, SLURM_COMMANDS, TORQUE_COMMANDS};
+pub use collectives::{ROUTED_COLLECTIVES, UNROUTED_COLLECTIVES};
 pub use comparison::{ComparedCost, ComparedJob, ComparedRow, Comparison};
 pub use compilers::{CompiledLanguage, HDF5_WRAPPERS};
 pub use file::{

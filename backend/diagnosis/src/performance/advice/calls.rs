@@ -1,5 +1,7 @@
 //! Sorts MPI's functions by what a rank can be waiting for in them.
 
+use skep_model::{ROUTED_COLLECTIVES, UNROUTED_COLLECTIVES};
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum CallKind {
     Send,
@@ -19,25 +21,6 @@ pub(super) enum CallKind {
     Other,
 }
 
-const COLLECTIVES: [&str; 16] = [
-    "Bcast",
-    "Gather",
-    "Gatherv",
-    "Scatter",
-    "Scatterv",
-    "Allgather",
-    "Allgatherv",
-    "Alltoall",
-    "Alltoallv",
-    "Alltoallw",
-    "Reduce",
-    "Allreduce",
-    "Scan",
-    "Exscan",
-    "Reduce_scatter",
-    "Reduce_scatter_block",
-];
-
 impl CallKind {
     /// `call` is a name such as `MPI_Send`.
     pub fn of(call: &str) -> Self {
@@ -54,7 +37,9 @@ impl CallKind {
             _ if name.starts_with("Wait") || name.starts_with("Test") => Self::Wait,
             _ if name.starts_with("Win_") => Self::Window,
             _ if name.starts_with("File_") => Self::of_file_call(name),
-            _ if COLLECTIVES.contains(&name) => Self::Collective,
+            _ if ROUTED_COLLECTIVES.contains(&name) || UNROUTED_COLLECTIVES.contains(&name) => {
+                Self::Collective
+            }
             _ => Self::Other,
         }
     }
