@@ -108,6 +108,8 @@ fn describe_machine(boot_id: String) -> Machine {
         sharing: skep_model::FolderSharing::MOUNTING,
         reaches_homes: true,
         can_extend: true,
+        environments: None,
+        cards: Vec::new(),
         has_terminals: false,
         toolchain,
         ..Machine::default()

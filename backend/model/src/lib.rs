@@ -9,9 +9,11 @@ mod cluster_commands;
 mod collectives;
 mod comparison;
 mod compilers;
+mod environment;
 
 mod file;
 mod finding;
+mod gpu;
 pub mod home;
 mod host_list;
 mod job;
@@ -53,6 +55,10 @@ pub use cluster_commands::{CLUSTER_COMMANDS, SLURM_COMMANDS, TORQUE_COMMANDS};
 pub use collectives::{ROUTED_COLLECTIVES, UNROUTED_COLLECTIVES};
 pub use comparison::{ComparedCost, ComparedJob, ComparedRow, Comparison};
 pub use compilers::{CompiledLanguage, HDF5_WRAPPERS};
+pub use environment::{
+    ENVIRONMENT_ARCHIVE_FILE, ENVIRONMENT_FOLDER, ENVIRONMENT_MANIFEST_FILE, EnvironmentManifest,
+    EnvironmentTools, Installer, Package, Recipe, TaskEnvironment,
+};
 pub use file::{
     Content, Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile, LOST_ATTEMPT_PREFIX,
     SCRATCH_FOLDER, lost_attempt_folder, overlay,
@@ -60,6 +66,7 @@ pub use file::{
 pub use finding::{
     Finding, FindingKind, FindingPart, Frame, RankPlace, Severity, SourceMark, Stack,
 };
+pub use gpu::Gpu;
 pub use host_list::{parse_host_list, write_host_list};
 pub use job::dependency::{Condition, Dependency, parse_dependencies};
 pub use job::event::Event;

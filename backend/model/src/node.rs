@@ -155,6 +155,12 @@ pub struct Machine {
     /// The worker can move the time limit of a task that it has started. Older workers cannot.
     #[serde(default)]
     pub can_extend: bool,
+    /// This is `None` for a worker that is too old to show environments to its jobs.
+    #[serde(default)]
+    pub environments: Option<crate::EnvironmentTools>,
+    /// The cards that jobs may book.
+    #[serde(default)]
+    pub cards: Vec<crate::Gpu>,
     /// This is set only for a worker that Slurm has started for one job.
     #[serde(default, rename = "seat", skip_serializing_if = "Option::is_none")]
     pub slot: Option<crate::AllocationSlot>,

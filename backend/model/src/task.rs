@@ -115,6 +115,15 @@ pub struct Task {
     /// A terminal in which nothing is typed or printed for this long is closed. With 0, none is.
     #[serde(default)]
     pub terminal_idle_s: u32,
+    /// The task sees this software environment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<crate::TaskEnvironment>,
+    /// The task builds an environment from this recipe, in place of a program.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recipe: Option<crate::Recipe>,
+    /// The ids of this node's cards that the task may open.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gpus: Vec<String>,
 }
 
 /// What a task that works in place sees of the folders that the server keeps.

@@ -188,6 +188,9 @@ impl ShellTasks {
             }),
             interaction: Interaction::Terminal,
             terminal_idle_s: settings.terminal_idle_s,
+            environment: None,
+            recipe: None,
+            gpus: Vec::new(),
         }
     }
 }

@@ -293,4 +293,11 @@ job_spec! {
     /// Options as `sbatch` takes them. `main` is then a Slurm script, and these override its
     /// directives. With `command` or `terminal`, they and `qsub` need no script.
     sbatch: Vec<String>;
+
+    /// The software environment to build and run in: the name of one, a file of the job such as
+    /// `requirements.txt`, or `none`. The default is the project's own `environment.yml` or
+    /// `requirements.txt`, if it has one.
+    environment: String => Text, Field::new("environment", "Software environment", Building)
+        .help("NAME", "The software environment to build and run in, or \"none\" [default: the project's environment.yml or requirements.txt]")
+        .placeholder("the project's requirements.txt");
 }

@@ -137,6 +137,9 @@ impl Queue {
             home: self.home_access(job).filter(|home| !home.builds_on_copy),
             interaction: Interaction::None,
             terminal_idle_s: self.settings.terminal_idle_s,
+            environment: None,
+            recipe: None,
+            gpus: Vec::new(),
             owner: task_owner(job.owner, &job.owner_name, &self.cluster.setup),
         }
     }

@@ -56,6 +56,8 @@ fn machine(cores: u32) -> Machine {
         sharing: FolderSharing::MOUNTING,
         reaches_homes: true,
         can_extend: true,
+        environments: None,
+        cards: Vec::new(),
         toolchain: Toolchain {
             mpis: vec![mpi],
             ..Toolchain::default()

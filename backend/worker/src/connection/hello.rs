@@ -43,6 +43,8 @@ pub(super) async fn describe_machine(
         sharing: node.sharing(),
         reaches_homes: node.find_homes(client).await?,
         can_extend: true,
+        environments: None,
+        cards: Vec::new(),
         has_terminals: true,
         slot: node.slot,
         processor: machine::processor(),

@@ -86,6 +86,9 @@ fn make_task(node: &Node, mpi: &str, script: &str) -> Task {
         home: None,
         interaction: Interaction::None,
         terminal_idle_s: 0,
+        environment: None,
+        recipe: None,
+        gpus: Vec::new(),
         owner: Default::default(),
         work,
     }
