@@ -14,6 +14,14 @@ test("one click in strict mode shows a hidden deadlock, with its graph and its l
   await expect(page.getByRole("region", { name: "Traffic" }).getByText("4 B")).toHaveCount(2);
   await expect(page.locator(".message-arrows .message")).toHaveCount(2);
   await follow(page, "By time");
+  await expect(page.locator(".message-arrows")).toContainText("first message");
+  // A rank's receive may fall on the same pixel as its send, and must not cover it.
+  await page.locator(".message-arrows circle.call-receive").evaluateAll((receives) => {
+    const send = document.querySelector(".message-arrows circle.call-send");
+    for (const receive of receives) {
+      for (const name of ["cx", "cy"]) receive.setAttribute(name, send?.getAttribute(name) ?? "");
+    }
+  });
   await page.locator(".message-arrows circle.call-send").first().click();
   await expect(page.locator(".source-line:target")).toContainText("/* buffered */");
   await follow(page, "job 1");
