@@ -8,6 +8,7 @@
 //! | `files` | Unpacks archives, and repairs text. |
 //! | `project` | Tells what each file is, and which one to start from. |
 //! | `batch` | Reads PBS and Slurm scripts. |
+//! | `environment` | Reads `requirements.txt` and `environment.yml`. |
 //! | `builds` | Writes the build command, and finds the program that it made. |
 //! | `planning` | Combines all of that with the spec into a plan. |
 //! | `roster` | Reads a class list. |
@@ -15,6 +16,7 @@
 mod batch;
 mod builds;
 mod cluster;
+pub mod environment;
 mod error;
 mod files;
 mod planning;

@@ -4,6 +4,7 @@
 //! folder, unless it begins with `/home/NAME` or `/groups/NAME`.
 
 pub(crate) mod copies;
+mod environment_files;
 pub(crate) mod in_place;
 pub(crate) mod paths;
 mod reading;

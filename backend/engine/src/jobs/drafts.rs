@@ -57,6 +57,7 @@ enum DraftFiles {
         folder: String,
         uploaded: Vec<Input>,
         copies: Vec<Input>,
+        environment_files: Vec<Input>,
         limits: skep_intake::Limits,
     },
 }
@@ -81,8 +82,11 @@ impl DraftFiles {
             } => uploaded.is_empty() && from_home.is_empty() && from_template.is_empty(),
             Self::Rerun(inputs) => inputs.is_empty(),
             Self::InPlace {
-                uploaded, copies, ..
-            } => uploaded.is_empty() && copies.is_empty(),
+                uploaded,
+                copies,
+                environment_files,
+                ..
+            } => uploaded.is_empty() && copies.is_empty() && environment_files.is_empty(),
         }
     }
 
@@ -98,9 +102,15 @@ impl DraftFiles {
                 folder,
                 uploaded,
                 copies,
+                environment_files,
                 limits,
             } => Ok(skep_intake::prepare_in_place(
-                folder, uploaded, copies, &scratch, limits,
+                folder,
+                uploaded,
+                copies,
+                environment_files,
+                &scratch,
+                limits,
             )?),
             Self::Rerun(inputs) => Ok(Prepared {
                 inputs,
@@ -238,6 +248,11 @@ impl Drafts {
                 .inputs;
         }
 
+        let environment_files = self
+            .homes
+            .copy_environment_files(actor, &typed, &spec, &mut upload)
+            .await?;
+
         let limits = self.settings.intake_limits();
         self.plan(
             actor,
@@ -247,6 +262,7 @@ impl Drafts {
                 folder,
                 uploaded,
                 copies,
+                environment_files,
                 limits,
             },
         )

@@ -171,6 +171,16 @@ impl Folder<'_> {
         })
     }
 
+    /// Returns the names of up to `limit` things that lie directly in a folder, without looking at them.
+    pub fn names(&self, folder: &str, limit: usize) -> Result<Vec<String>> {
+        let dir = self
+            .top
+            .open_dir(self.real_path(folder))
+            .map_err(Error::at(folder))?;
+        let all = children(&dir, limit).map_err(Error::at(folder))?;
+        Ok(all.iter().map(|child| child.shown().to_owned()).collect())
+    }
+
     /// Lists the file at `top`, or the files beneath it. Links to folders are passed over, since
     /// they could make the tree endless.
     pub fn tree(&self, top: &str, selection: &Selection) -> Result<Tree> {

@@ -24,6 +24,8 @@ pub struct Place {
     pub folder: String,
     /// The files that the folder does not have in this form, since they were uploaded or repaired.
     pub(crate) own_files: Vec<FilePath>,
+    /// Copies of the folder's files that may describe the job's environment, sorted by path.
+    pub(crate) environment_files: Vec<Input>,
 }
 
 /// Returns whether planning this job takes any of its folder's files.
@@ -32,7 +34,7 @@ pub fn plans_from_folder(spec: &JobSpec) -> bool {
         .command
         .as_ref()
         .is_some_and(|line| !line.trim().is_empty())
-        || spec.terminal == Some(true);
+        || spec.is_attended();
     !has_command || named_main(spec).is_some()
 }
 
@@ -71,6 +73,7 @@ pub fn prepare_in_place(
     folder: String,
     uploaded: Vec<Input>,
     copies: Vec<Input>,
+    mut environment_files: Vec<Input>,
     scratch: &Path,
     limits: Limits,
 ) -> Result<Prepared> {
@@ -106,10 +109,15 @@ pub fn prepare_in_place(
         .filter(is_own)
         .map(|input| input.path.clone())
         .collect();
+    environment_files.sort_by(|left, right| left.path.cmp(&right.path));
     Ok(Prepared {
         inputs,
         first,
         notes,
-        place: Some(Place { folder, own_files }),
+        place: Some(Place {
+            folder,
+            own_files,
+            environment_files,
+        }),
     })
 }

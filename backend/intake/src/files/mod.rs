@@ -12,6 +12,7 @@ use std::path::Path;
 
 use skep_model::{FilePath, JobSpec};
 
+use crate::environment::{Format, is_own_file};
 use crate::error::{Result, listed, refuse};
 use crate::project::Kind;
 use crate::{Input, Refusal, file_name};
@@ -44,13 +45,19 @@ pub fn prepare(
     limits: Limits,
 ) -> Result<Prepared> {
     let mut notes = Vec::new();
+    // What describes the environment is never the main file, and a packed one stays packed.
+    let environment_files: Vec<Input> = inputs
+        .extract_if(.., |input| describes_environment(spec, &input.path))
+        .collect();
     let mut first = inputs.first().map(|input| input.path.clone());
+
     if should_unpack(spec, &inputs)? {
         first = None;
         spec.main
             .take_if(|main| file_name(main).is_ok_and(|main| archive::has_archive_name(&main)));
         inputs = unpack_all(inputs, scratch, limits, &mut notes)?;
     }
+    inputs.extend(environment_files);
 
     let junk: Vec<FilePath> = inputs
         .extract_if(.., |input| archive::is_junk(input.path.as_str()))
@@ -77,6 +84,16 @@ pub fn prepare(
         notes,
         place: None,
     })
+}
+
+fn describes_environment(spec: &JobSpec, path: &FilePath) -> bool {
+    let named = spec
+        .environment
+        .as_deref()
+        .and_then(|text| file_name(text.trim()).ok());
+    let is_named = Format::of(path).is_some()
+        && named.is_some_and(|named| named.file_name() == path.file_name());
+    is_named || is_own_file(path) || Format::of(path) == Some(Format::Wheel)
 }
 
 /// Returns the files of a folder that is kept as it is, such as an assignment's. It may come as one

@@ -14,6 +14,7 @@ use regex_lite::Regex;
 
 use super::input::create_scratch_file;
 use crate::builds::build_files::is_build_file;
+use crate::environment::is_own_file;
 use crate::error::{Result, listed};
 use crate::project::{Kind, source};
 use crate::{Input, batch};
@@ -47,7 +48,7 @@ pub(super) fn repair_all(
         let is_stdin = stdin == Some(input.path.as_str());
         let repairs = if is_code(input)? {
             repair_code(input, scratch)?
-        } else if is_stdin || TEXT_DATA_EXTENSIONS.contains(&input.extension()) {
+        } else if is_stdin || is_text_data(input) {
             repair_data(input, scratch)?
         } else {
             continue;
@@ -64,6 +65,11 @@ pub(super) fn repair_all(
         notes.push(format!("{repair} in {}.", listed(files)));
     }
     Ok(())
+}
+
+/// A list of packages is read by Skep itself, in whatever form it was saved.
+fn is_text_data(input: &Input) -> bool {
+    TEXT_DATA_EXTENSIONS.contains(&input.extension()) && !is_own_file(&input.path)
 }
 
 /// Repairs a source, a build file or a script, and returns what was done.

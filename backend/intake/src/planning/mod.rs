@@ -1,6 +1,7 @@
 //! Combines a spec, a job's files and the cluster into a plan.
 
 pub(crate) mod change;
+mod environment;
 mod in_place;
 mod interaction;
 mod launch;

@@ -6,7 +6,7 @@ use skep_model::{FilePath, JobSpec, Launch, Mpi, NodeRequirements, Plan, SignalT
 
 use super::launch::{Launcher, Steps};
 use super::mpi::{self, MpiHints};
-use super::{in_place, interaction, non_blank, placement, request, scaling};
+use super::{environment, in_place, interaction, non_blank, placement, request, scaling};
 use crate::batch::{self, Script};
 use crate::builds::build_files;
 use crate::error::{Result, listed};
@@ -21,6 +21,9 @@ pub struct Planned {
     /// Whether Skep had to look for `main`, which was neither named nor the first file.
     pub main_was_guessed: bool,
     pub notes: Vec<String>,
+    /// The files that the recipe of the plan's environment names. A job that works in place does
+    /// not have them among its inputs.
+    pub environment_files: Vec<Input>,
     /// The files that the job is given, unless it gets all of them.
     kept_files: Option<BTreeSet<FilePath>>,
 }
@@ -36,7 +39,7 @@ impl Planned {
 
 /// Decides what to build, what to run and what to ask of the scheduler.
 pub fn plan(spec: &JobSpec, prepared: &Prepared, cluster: &Cluster) -> Result<Planned> {
-    let spec = &*interaction::with_default_command(spec);
+    let spec = &*interaction::with_default_command(spec)?;
     let project = Project::new(&prepared.inputs);
     let mut notes = Vec::new();
     let has_options_alone = spec.has_batch_options() && non_blank(&spec.command).is_some();
@@ -64,7 +67,12 @@ pub fn plan(spec: &JobSpec, prepared: &Prepared, cluster: &Cluster) -> Result<Pl
         main_was_guessed,
         own_script.is_some(),
     )?;
-    let steps = launcher.choose_steps(main, kind)?;
+    let mut steps = launcher.choose_steps(main, kind)?;
+
+    let environment = environment::choose(spec, prepared, main, &steps)?;
+    // The nodes' own Python is not the one that runs.
+    steps.mpi_hints.mpi4py &= environment.wanted.is_none();
+    steps.notes.extend(environment.notes);
     let default_name = match main {
         Some(main) => default_name(&project, main, kind),
         None => non_blank(&spec.command).unwrap_or_default(),
@@ -77,7 +85,8 @@ pub fn plan(spec: &JobSpec, prepared: &Prepared, cluster: &Cluster) -> Result<Pl
         place: prepared.place.as_ref(),
         notes,
     };
-    let plan = planner.plan(steps, default_name)?;
+    let mut plan = planner.plan(steps, default_name)?;
+    plan.environment = environment.wanted;
     let mut planned = Planned {
         kept_files: in_place::kept_files(
             spec,
@@ -91,6 +100,7 @@ pub fn plan(spec: &JobSpec, prepared: &Prepared, cluster: &Cluster) -> Result<Pl
         main: main.map(|main| main.path.clone()),
         main_was_guessed,
         notes: planner.notes,
+        environment_files: environment.files,
     };
 
     // Repairs to copies that the job does not get would change nothing.

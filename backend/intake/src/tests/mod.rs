@@ -18,20 +18,24 @@ use crate::error::{Result, listed};
 use crate::files::input::create_scratch_file;
 use crate::*;
 
-type Files<'a> = &'a [(&'a str, &'a [u8])];
+pub(crate) type Files<'a> = &'a [(&'a str, &'a [u8])];
 
-const MAIN: &[u8] = b"int main(int argc, char **argv) { return 0; }";
+pub(crate) const MAIN: &[u8] = b"int main(int argc, char **argv) { return 0; }";
 const HELPER: &[u8] = b"/* int main(void) { } */ int helper(void) { return 1; }";
 
-fn prepared(spec: &mut JobSpec, files: Files, scratch: &Path) -> Result<Prepared> {
+pub(crate) fn inputs_of(files: Files, scratch: &Path) -> Vec<Input> {
     let input = |(name, bytes): &(&str, &[u8])| {
         let (mut file, content) = create_scratch_file(scratch).unwrap();
         file.write_all(bytes).unwrap();
         Input::new(file_name(name).unwrap(), content).unwrap()
     };
+    files.iter().map(input).collect()
+}
+
+fn prepared(spec: &mut JobSpec, files: Files, scratch: &Path) -> Result<Prepared> {
     prepare(
         spec,
-        files.iter().map(input).collect(),
+        inputs_of(files, scratch),
         scratch,
         Limits {
             unpacked_bytes: 1 << 20,
@@ -50,10 +54,7 @@ pub(crate) fn cluster(nodes: u32) -> Cluster {
     };
     let node = |number| skep_scheduler::Node {
         name: format!("bee{number}").parse().unwrap(),
-        resources: Resources {
-            cores: 4,
-            memory_mb: 4000,
-        },
+        resources: Resources::new(4, 4000),
         arch: "riscv64".into(),
         mpis: vec![mpi("openmpi/4.1.4", false), mpi("mpich/4.0.2", true)],
         labels: Vec::from_iter((number == 1).then(|| "fast".parse().unwrap())),
@@ -61,6 +62,7 @@ pub(crate) fn cluster(nodes: u32) -> Cluster {
         is_away: false,
         sharing: skep_model::FolderSharing::MOUNTING,
         reaches_homes: true,
+        cards: Vec::new(),
         is_isolated: false,
     };
     let view = ClusterView {
@@ -76,7 +78,7 @@ pub(crate) fn cluster(nodes: u32) -> Cluster {
     }
 }
 
-fn planned(spec: &str, files: Files) -> Result<(Plan, String), String> {
+pub(crate) fn planned(spec: &str, files: Files) -> Result<(Plan, String), String> {
     let scratch = tempfile::tempdir().unwrap();
     let cluster = cluster(1);
     let mut spec = JobSpec::from_json(spec.as_bytes()).unwrap();
@@ -99,4 +101,4 @@ fn steps(spec: &str, files: Files) -> String {
 }
 
 /// This spec asks Skep to look for the main file.
-const FIND_MAIN: &str = r#"{"main": ""}"#;
+pub(crate) const FIND_MAIN: &str = r#"{"main": ""}"#;
