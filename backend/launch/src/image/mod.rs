@@ -19,6 +19,7 @@ use crate::helpers::{
     COMPILER, FILE_SERVER, INIT, LAUNCH_COMMANDS, MISSING_COMMAND, MODULE, RANK, RSH, TERMINALS,
     TRACER, WATCHER,
 };
+use crate::inside::commands::module;
 use crate::inside::hints::script_errors;
 use crate::mpi::{Installation, shims};
 
@@ -32,11 +33,6 @@ pub(crate) const PASSWD_FILE: &str = "/run/skep/passwd";
 pub(crate) const TERMINAL_BASHRC: &str = "/etc/skep/bashrc";
 /// The file that every Bash of a job reads when it starts.
 pub(crate) const BASH_FUNCTIONS: &str = "/etc/skep/bash-functions";
-
-/// The Bash functions for `module`, and for Lmod's short form of it.
-const MODULE_FUNCTIONS: &str = r#"module() { /etc/skep/bin/module "$@"; }
-ml() { case "${1-list}" in list|av|avail|spider|load|add|unload|purge|reset|swap) module "$@" ;; *) module load "$@" ;; esac; }
-"#;
 
 /// The mode bits that let any user read a file or folder and execute or enter it.
 const OTHERS_READ_EXECUTE: u32 = 0o005;
@@ -111,8 +107,10 @@ fn write_shell_files(etc: &Path) -> io::Result<()> {
         "profile.d/modules.sh",
         "profile.d/lmod.sh",
     ] {
-        write_public_file(&etc.join(name), "")?;
+        write_public_file(&etc.join(name), module::shell_functions())?;
     }
+    let module_settings = serde_json::to_vec(&module::WorkerSettings::of_this_process())?;
+    write_public_file(&etc.join(module::WORKER_SETTINGS_FILE), module_settings)?;
 
     // Debian's Bash reads the first of these by itself, also when a user starts one in a terminal.
     write_public_file(&etc.join("bash.bashrc"), interactive_settings())?;
@@ -126,7 +124,7 @@ fn write_shell_files(etc: &Path) -> io::Result<()> {
     for name in BTreeSet::from_iter(LAUNCH_COMMANDS.into_iter().chain(CLUSTER_COMMANDS)) {
         functions += &format!("{name}() {{ {BIN}/{name} \"$@\"; }}\n");
     }
-    functions += MODULE_FUNCTIONS;
+    functions += &module::shell_functions();
     functions += &script_errors::bash_function();
     write_public_file(&etc.join("skep/bash-functions"), functions)
 }

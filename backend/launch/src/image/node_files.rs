@@ -42,6 +42,8 @@ const SHOWN_PATTERNS: &[&[&str]] = &[
     &[
         "python*", "R", "java*", "jvm*", "octave*", "julia", "perl", "tcltk", "mono", "gdb",
     ],
+    // Lmod and Environment Modules keep their settings here.
+    &["lmod", "environment-modules"],
     // Fonts, plots and documents need these.
     &[
         "fonts",

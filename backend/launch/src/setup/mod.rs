@@ -17,6 +17,7 @@ use skep_sandbox::{SCRATCH_DIR, TEMPORARY_DIR, WORK_DIR};
 use crate::batch::file_names::JobNames;
 use crate::helpers::TRACER;
 use crate::image::{BIN, HOSTS_FILE};
+use crate::inside::commands::module;
 use crate::inside::tracer;
 use crate::mounts::exports::{ServedFolder, served_folders};
 use crate::mpi::{Kind, Network, settings};
@@ -143,6 +144,7 @@ impl Setup {
 
     fn prepare_build(&mut self, assignment: &Assignment, line: &str) -> anyhow::Result<()> {
         self.is_build = true;
+        self.set_variable("BASH_ENV", module::FUNCTIONS_FILE);
         // What a build does to a home folder cannot be reused, so there is no need to trace it.
         if assignment.task.home.is_some() {
             self.command = Some(shell_command(line, &[]));

@@ -11,6 +11,7 @@ use anyhow::{Context, bail};
 use skep_model::LaunchEnd;
 use skep_sandbox::WORK_DIR;
 
+use super::module::loaded_mpi;
 use super::shell_state::ShellState;
 use crate::batch;
 use crate::inside::calls::{Call, call_init, note};
@@ -187,11 +188,16 @@ pub(in crate::inside) fn exit_code(status: ExitStatus) -> i32 {
     status.code().or(signal_code).unwrap_or(1)
 }
 
-/// Selects an MPI that `program` can run under, if the selected one is of another family.
+/// Selects the MPI of a loaded module. If `program` is linked to another family than the selected
+/// MPI's, it selects one that `program` can run under.
 fn select_mpi_for<'a>(
     runtime: &'a Runtime,
     program: Option<&str>,
 ) -> anyhow::Result<&'a Installation> {
+    if let Some(mpi) = loaded_mpi(runtime)? {
+        settings::select(runtime, mpi)?;
+    }
+
     let selected = settings::selected(runtime).context("this node has no MPI")?;
     if let Some(program) = program
         && let Some(path) = find_program(program)
@@ -227,6 +233,18 @@ fn launcher_command(runtime: &Runtime, mpi: &Installation) -> Command {
         }
     }
     command
+}
+
+/// Undoes what Open MPI has set in a caller that has called `MPI_Init` by itself, as a notebook's
+/// kernel does when it imports mpi4py. The launcher would take itself for a part of that program.
+fn forget_singleton(environment: &mut Environment, runtime: &Runtime) {
+    const PREFIXES: [&str; 6] = ["OMPI_APP_", "OMPI_MCA_ess", "OMPI_MCA_orte_", "OMPI_MCA_pmix", "ORTE_", "PMIX_"];
+
+    if environment.get("OMPI_MCA_ess").is_some_and(|module| module == "singleton") {
+        environment.retain(|name, _| {
+            runtime.env.contains_key(name) || !PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        });
+    }
 }
 
 /// Warns of a launch in a folder such as `/tmp`, which is each node's own.

@@ -1,18 +1,16 @@
-//! `module`, for scripts from clusters that have one. It selects an MPI, and never fails.
+//! What `module` does where the site's own program cannot: it selects an MPI, and never fails.
 
 use std::io;
-use std::process::ExitCode;
 
 use skep_model::MpiRequest;
 
-use crate::inside::arguments;
+use super::FUNCTIONS_FILE;
+use super::site::Site;
 use crate::inside::calls::note;
 use crate::mpi::{Installation, settings};
 use crate::setup::runtime::Runtime;
 
-pub(crate) fn main() -> anyhow::Result<ExitCode> {
-    let runtime = Runtime::load()?;
-    let arguments = arguments();
+pub(super) fn run(runtime: &Runtime, site: &Site, arguments: &[String]) -> io::Result<()> {
     let words: Vec<&str> = arguments
         .iter()
         .map(String::as_str)
@@ -22,12 +20,12 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     match words.as_slice() {
         ["load" | "add" | "try-load", modules @ ..] => {
             for module in modules {
-                load(&runtime, module)?;
+                load(runtime, site, module)?;
             }
         }
-        ["swap" | "switch", .., module] => load(&runtime, module)?,
+        ["swap" | "switch", .., module] => load(runtime, site, module)?,
         [] | ["list", ..] => {
-            if let Some(mpi) = settings::selected(&runtime) {
+            if let Some(mpi) = settings::selected(runtime) {
                 eprintln!("Currently Loaded Modulefiles:\n 1) {}", mpi.name);
             }
         }
@@ -38,10 +36,10 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         }
         _ => {}
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
-fn load(runtime: &Runtime, module: &str) -> io::Result<()> {
+fn load(runtime: &Runtime, site: &Site, module: &str) -> io::Result<()> {
     if let Some(request) = MpiRequest::parse(module)
         && let Some(mpi) = nearest_mpi(runtime, &request)
     {
@@ -54,11 +52,21 @@ fn load(runtime: &Runtime, module: &str) -> io::Result<()> {
         }
     } else {
         note(format!(
-            "\"module load {module}\" did nothing: only MPIs are modules here, and \
-             the rest is as the node has it."
+            "\"module load {module}\" did nothing: {}",
+            why_nothing_is_loaded(site)
         ));
     }
     Ok(())
+}
+
+fn why_nothing_is_loaded(site: &Site) -> String {
+    if !site.has_module_files() {
+        "only MPIs are modules here, and the rest is as the node has it.".into()
+    } else if site.program.is_none() {
+        "this node has neither Lmod nor Environment Modules. Ask your admin to install one.".into()
+    } else {
+        format!("it needs a shell function. Use Bash, or run \". {FUNCTIONS_FILE}\" first.")
+    }
 }
 
 fn nearest_mpi<'a>(runtime: &'a Runtime, request: &MpiRequest) -> Option<&'a Installation> {
