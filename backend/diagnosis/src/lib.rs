@@ -29,7 +29,7 @@ mod variables;
 mod world;
 
 pub use boilerplate::is_boilerplate;
-pub use deadlock::monitor::{DeadlockMonitor, STILL_MS, Step};
+pub use deadlock::monitor::{DeadlockMonitor, DeadlockedLaunch, STILL_MS, Step};
 pub use outcome::build::{build_failure, build_note, find_build_error};
 pub use outcome::explain::{Explanation, explain};
 pub use outcome::run::{blame_scripts_build, run_outcome, serial_note};

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::{
     Dependency, EarlySignal, Email, FilePath, JobFile, JobGroup, JobId, MailEvent, Name,
-    NodeRequirements, Timestamp, Variant, Variants, argument_at_size,
+    NodeRequirements, Timestamp, Variant, Variants, WantedEnvironment, argument_at_size,
 };
 
 /// A checked spec with its defaults filled in.
@@ -24,6 +24,10 @@ pub struct Plan {
     /// is then only an estimate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node_memory_mb: Option<u64>,
+    /// A Slurm script asks for this many cards on all of its nodes together. A Slurm queue passes
+    /// that on. Any other queue goes by the cards on each node, which are in `needs`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub total_gpus: Option<u32>,
     pub exclusive: bool,
     pub needs: NodeRequirements,
     /// The group of users that is charged for the job.
@@ -81,6 +85,15 @@ pub struct Plan {
     /// outlasts it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub grading: Option<Grading>,
+    /// The job is built and run in this software environment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<WantedEnvironment>,
+    /// The engine has found this to be the environment that the job wants.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub given_environment: Option<Box<crate::GivenEnvironment>>,
+    /// This is set only on a job that builds an environment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub builds_environment: Option<Box<crate::EnvironmentOrder>>,
 }
 
 /// What a job that checks a hand-in is for.
@@ -112,15 +125,28 @@ pub enum Interaction {
     TypedInput,
     /// The job's command runs in a terminal.
     Terminal,
+    /// The job runs JupyterLab.
+    Notebook,
 }
 
 impl Interaction {
     pub fn is_none(&self) -> bool {
         *self == Self::None
     }
+
+    /// Whether the job is an allocation in which its owner starts things by hand, and sees how each
+    /// of them ends.
+    pub fn is_attended(self) -> bool {
+        matches!(self, Self::Terminal | Self::Notebook)
+    }
 }
 
 impl Plan {
+    /// Returns the number of cards that the job books on each of its nodes.
+    pub fn gpus_per_node(&self) -> u32 {
+        self.needs.gpus.as_ref().map_or(0, |gpus| gpus.count)
+    }
+
     /// Whether this is an array whose members run one at a time, each with the files that the one
     /// before it left.
     pub fn takes_turns(&self) -> bool {
@@ -163,6 +189,7 @@ impl Plan {
         if let Some(run) = variant.listed {
             plan.nodes = run.nodes;
             plan.threads = run.threads;
+            plan.needs.gpus.clone_from(&run.gpus);
             plan.time_limit_s = run.time_limit_s;
             plan.args.clone_from(&run.args);
             plan.env.extend(run.env.clone());

@@ -1,7 +1,8 @@
 //! What the server and a sandbox say to each other on a stream to the sandbox's terminals.
 //!
 //! The server begins with a [`StreamRequest`]. After `Attach`, each frame is one message of a
-//! [terminal's](crate::terminal) WebSocket. The other requests get one [`StreamReply`].
+//! [terminal's](crate::terminal) WebSocket. The other requests get one [`StreamReply`], which
+//! ends the stream unless it is `Connected`.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,7 @@ use crate::{Invalid, NodeName};
 /// A frame starts with a byte for its kind, and its length as four big-endian bytes.
 pub const HEADER_BYTES: usize = 5;
 /// This leaves room for typed input in which JSON has escaped every character.
-const MAX_PAYLOAD_BYTES: usize = 128 << 10;
+pub const MAX_PAYLOAD_BYTES: usize = 128 << 10;
 const JSON: u8 = 0;
 const BYTES: u8 = 1;
 
@@ -27,14 +28,29 @@ pub enum StreamRequest {
     /// Have another of the job's nodes connect to this one's folders and network. That otherwise
     /// happens only when the first rank starts there.
     Introduce(NodeName),
+    /// Connect to the job's web application, which in a notebook is JupyterLab. This is sent to the
+    /// job's first node.
+    ///
+    /// The sandbox connects to the application's socket from inside, since the job could replace
+    /// that by a link. It answers with `Connected` or `NotListening`. After `Connected`, each
+    /// [`Frame::Bytes`] carries a piece of that one connection, in either direction, and has at
+    /// most [`MAX_PAYLOAD_BYTES`]. The end of the stream closes the connection, and the reverse.
+    Application,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StreamReply {
     Done,
     /// The job takes no typed input, or that has been ended.
     InputIsClosed,
+    /// The application has taken the connection. It wants `Authorization: token TOKEN` with every
+    /// request. The job can forge this text.
+    Connected {
+        token: String,
+    },
+    /// The application is still starting, or the job has none.
+    NotListening,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

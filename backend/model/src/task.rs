@@ -115,6 +115,9 @@ pub struct Task {
     /// A terminal in which nothing is typed or printed for this long is closed. With 0, none is.
     #[serde(default)]
     pub terminal_idle_s: u32,
+    /// A notebook that has been idle for this long is ended. With 0, none is.
+    #[serde(default)]
+    pub notebook_idle_s: u32,
     /// The task sees this software environment.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub environment: Option<crate::TaskEnvironment>,
@@ -177,13 +180,17 @@ impl Task {
         )
     }
 
-    /// Whether the job gets a `/scratch` of its own. It does not where the admin has mounted one.
+    /// Whether the job gets a `/scratch` of its own. It does not where the admin has mounted one,
+    /// and that of an environment's build is neither shown nor kept.
     pub fn has_scratch(&self) -> bool {
         let is_mounted = self
             .mounts
             .iter()
             .any(|mount| mount.path.starts_with("/scratch"));
-        self.id.phase == Phase::Run && !is_mounted && !self.has_own_folders()
+        self.id.phase == Phase::Run
+            && self.recipe.is_none()
+            && !is_mounted
+            && !self.has_own_folders()
     }
 
     /// Returns the rest of the path, if this file belongs in `/scratch`.
@@ -288,6 +295,9 @@ pub struct Host {
     /// The cores that the job has on this host.
     #[serde(default)]
     pub cores: u32,
+    /// The number of cards that the job has on this host.
+    #[serde(default)]
+    pub gpus: u32,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -120,6 +120,9 @@ pub struct TaskResult {
     /// Why the task's command was not run, such as that its folder is missing. It is a sentence.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub why_not_run: Option<String>,
+    /// The task is a notebook, and was ended after being idle for this long.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idle_s: Option<u32>,
     pub out_of_memory: bool,
     pub memory_limit_mb: u64,
     pub elapsed_ms: u64,
@@ -159,6 +162,7 @@ impl TaskResult {
             build_warnings: Vec::new(),
             changed_result: None,
             why_not_run: None,
+            idle_s: None,
             out_of_memory: false,
             memory_limit_mb: 0,
             elapsed_ms: 0,

@@ -120,6 +120,9 @@ pub struct Sample {
     pub at: Timestamp,
     pub health: Health,
     pub tasks: Vec<TaskUse>,
+    /// A card that gives no readings is left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gpus: Vec<skep_model::GpuReading>,
 }
 
 /// The head of a request that brings files. The body is the head's length as four big-endian bytes,
@@ -304,6 +307,13 @@ pub enum ToWorker {
     RemoteExit {
         task: TaskId,
         exit: RemoteExit,
+    },
+    /// End one `mpirun` or `srun` of a notebook, and have it print `reason`. This is sent to the
+    /// job's first node.
+    EndLaunch {
+        task: TaskId,
+        launch: u64,
+        reason: String,
     },
     /// Ask the task's watcher for a full report. This is sent only for a task whose watcher has
     /// reported before.

@@ -22,6 +22,8 @@ pub struct QueueSettings {
     pub result_file_limit: u32,
     /// A terminal in a job is closed once it has been idle for this long.
     pub terminal_idle_s: u32,
+    /// A notebook is ended once it has been idle for this long.
+    pub notebook_idle_s: u32,
     pub sends_mail: bool,
     /// The address for links in mail. It ends with a slash.
     pub public_url: Option<String>,

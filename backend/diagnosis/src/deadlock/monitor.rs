@@ -71,6 +71,12 @@ pub struct Inquiry {
     was_found: Arc<AtomicBool>,
 }
 
+/// A launch that can never end, and the finding that says why.
+pub struct DeadlockedLaunch {
+    pub launch: u64,
+    pub finding: Finding,
+}
+
 /// What the monitor's owner must do next.
 pub enum Step {
     /// Each of these nodes must read its ranks' records, and answer with this round.
@@ -243,7 +249,7 @@ impl DeadlockMonitor {
 impl Inquiry {
     /// Judges the answers. A deadlock that leaves some ranks out is returned only when it is found
     /// a second time, since those ranks may be about to join it.
-    pub fn deadlock(&self) -> Option<Finding> {
+    pub fn deadlock(&self) -> Option<DeadlockedLaunch> {
         let was_found_before = self.was_found.swap(false, Ordering::Relaxed);
 
         for world in worlds_of(&self.answers) {
@@ -260,7 +266,10 @@ impl Inquiry {
 
             self.was_found.store(true, Ordering::Relaxed);
             if was_found_before || covers_all_ranks(&deadlock, &world) {
-                return Some(deadlock);
+                return Some(DeadlockedLaunch {
+                    launch: world.launch,
+                    finding: deadlock,
+                });
             }
         }
         None

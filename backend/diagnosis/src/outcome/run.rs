@@ -22,6 +22,9 @@ pub fn run_outcome(
     results: &[(&NodeName, &TaskResult)],
 ) -> (Outcome, Option<Finding>) {
     let (_, head) = results[0];
+    if plan.interaction == Interaction::Notebook {
+        return (notebook_outcome(plan, results), None);
+    }
     let is_shell = matches!(plan.launch, Launch::Shell(_));
     // A script often ends in a line that cannot fail, so its last launch counts as much as its exit.
     // Somebody at a terminal has seen each launch fail, and has chosen how to exit.
@@ -76,6 +79,44 @@ pub fn run_outcome(
         ),
     };
     (outcome, None)
+}
+
+/// A notebook's owner has seen how each launch ended, so only JupyterLab's own end counts.
+fn notebook_outcome(plan: &Plan, results: &[(&NodeName, &TaskResult)]) -> Outcome {
+    let (_, head) = results[0];
+    let exited_cleanly = head.ending == TaskEnd::Exited(Exit::Code(0));
+    if !exited_cleanly && let Some(outcome) = stopped_by_node(plan, results, false) {
+        return outcome;
+    }
+
+    let elapsed = duration(Duration::from_millis(head.elapsed_ms));
+    let (cause, message) = match (&head.why_not_run, &head.ending, head.idle_s) {
+        (Some(reason), ..) => (Cause::ExitCode, reason.clone()),
+        (None, TaskEnd::Exited(Exit::Code(0)), Some(idle_s)) => (
+            Cause::Completed,
+            format!(
+                "The notebook was ended after being idle for {}.",
+                seconds(idle_s)
+            ),
+        ),
+        (None, TaskEnd::Exited(Exit::Code(0)), None) => (
+            Cause::Completed,
+            format!("The notebook was shut down after {elapsed}."),
+        ),
+        (None, TaskEnd::Exited(exit), _) => (
+            Cause::ExitCode,
+            format!(
+                "JupyterLab exited with code {}. The job's log may say why.",
+                exit.code()
+            ),
+        ),
+        _ => (Cause::LaunchFailed, "The notebook was stopped.".to_owned()),
+    };
+    let outcome = Outcome::new(cause, message);
+    match head.ending {
+        TaskEnd::Exited(exit) => outcome.with_code(exit.code()),
+        _ => outcome,
+    }
 }
 
 /// Names the process that the first node started, as the subject of a sentence.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use skep_model::words::{count, mebibytes};
-use skep_model::{Interaction, Job, NodeAssignment, Profile, Unjudged};
+use skep_model::{Job, NodeAssignment, Profile, Unjudged};
 
 /// A shorter job gets no advice, since it spends most of its time on starting.
 const MIN_ELAPSED: Duration = Duration::from_secs(10);
@@ -52,8 +52,8 @@ pub fn resource_advice(
 }
 
 fn core_advice(job: &Job, busy_cores: f64, launch: SeenLaunch) -> Option<String> {
-    // A terminal is idle by design.
-    if launch.is_explained || job.plan.interaction == Interaction::Terminal {
+    // A terminal or a notebook is idle by design.
+    if launch.is_explained || job.plan.interaction.is_attended() {
         return None;
     }
 

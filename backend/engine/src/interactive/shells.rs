@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use skep_model::words::count;
-use skep_model::{Action, JobId, NodeName, NodeState, User};
+use skep_model::{Action, Interaction, JobId, NodeName, NodeState, User};
 use skep_protocol::rest::{self, List, NewShell};
 use skep_queue::NodeStatus;
 use skep_store::{ShellRecord, Store};
@@ -48,6 +48,7 @@ fn view(shell: ShellRecord) -> rest::Shell {
         id: shell.id,
         node: shell.node,
         folder: shell.folder,
+        environment: None,
         opened_at: shell.opened_at,
     }
 }
@@ -88,7 +89,10 @@ impl Shells {
 
     /// Takes note of a job that was submitted in a shell.
     pub fn on_submitted(&self, actor: &User, shell: i64, job: &rest::Job) {
-        if !job.interaction.is_none() {
+        if matches!(
+            job.interaction,
+            Interaction::TypedInput | Interaction::Terminal
+        ) {
             lock(&self.tied_jobs).push(TiedJob {
                 shell,
                 owner: actor.clone(),

@@ -152,7 +152,7 @@ impl Terminals {
                 "The input of job {id} has been ended."
             ))),
             // This is no refusal that a client may answer by sending the text again.
-            None => Err(Error::invalid(format!(
+            _ => Err(Error::invalid(format!(
                 "Job {id} ended or was cut off while this was being typed, and may not have got it."
             ))),
         }
@@ -197,7 +197,7 @@ impl Terminals {
             .and_then(|frame| frame.message()))
     }
 
-    async fn open(
+    pub(super) async fn open(
         &self,
         node: &NodeName,
         task: TaskId,

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Instant, SystemTime};
 
 use skep_diagnosis::build_checks::BuildWarning;
-use skep_diagnosis::{DeadlockMonitor, RunConditions, Step};
+use skep_diagnosis::{DeadlockMonitor, DeadlockedLaunch, RunConditions, Step};
 use skep_model::{
     Finding, JobId, LaunchRecords, NodeName, RankActivity, Task, TaskId, WatchReport,
 };
@@ -121,7 +121,7 @@ impl RankMonitors {
         task: TaskId,
         node: &NodeName,
         report: WatchReport,
-    ) -> Option<Finding> {
+    ) -> Option<DeadlockedLaunch> {
         let inquiry = self.with_run(task.job, |run| {
             if run.task != task {
                 return None;

@@ -2,9 +2,11 @@
 
 pub(crate) mod ldap;
 pub(crate) mod mail;
+pub(crate) mod notebook_origins;
+pub(crate) mod oidc;
 pub(crate) mod slurm;
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
@@ -18,6 +20,8 @@ use url::Url;
 
 use crate::settings::ldap::LdapSettings;
 use crate::settings::mail::MailSettings;
+use crate::settings::notebook_origins::{NotebookUrl, PortRange};
+use crate::settings::oidc::OidcSettings;
 use crate::settings::slurm::SlurmSettings;
 
 /// A log has this much room for builds and remarks, beyond the output limit.
@@ -59,6 +63,10 @@ pub struct Settings {
     pub shell_memory_mb: NonZeroU32,
     #[serde(deserialize_with = "duration")]
     pub shell_idle_time: Option<u32>,
+    #[serde(deserialize_with = "duration")]
+    pub notebook_idle_time: Option<u32>,
+    pub notebook_url: Option<NotebookUrl>,
+    pub notebook_ports: Option<PortRange>,
     pub array_limit: NonZeroU32,
     pub user_job_limit: NonZeroU32,
     pub user_backlog_mb: NonZeroU32,
@@ -67,6 +75,7 @@ pub struct Settings {
     pub scheduler: Policy,
     pub health: HealthSettings,
     pub ldap: Option<LdapSettings>,
+    pub oidc: Option<OidcSettings>,
     pub mail: Option<MailSettings>,
     pub slurm: SlurmSettings,
     #[serde(skip)]
@@ -78,6 +87,8 @@ pub struct Settings {
 pub struct Serving {
     /// The server's best guess at the address at which other machines reach it.
     pub url: Option<Url>,
+    /// The address on which the server listens.
+    pub address: Option<SocketAddr>,
     pub has_tls: bool,
     /// The pin of the server's certificate, if the server has generated that itself.
     pub pin: Option<Pin>,
@@ -171,6 +182,9 @@ impl Default for Settings {
             shells_per_user: 8,
             shell_memory_mb: positive(1024),
             shell_idle_time: Some(2 * 3600),
+            notebook_idle_time: Some(30 * 60),
+            notebook_url: None,
+            notebook_ports: None,
             array_limit: positive(10_000),
             user_job_limit: positive(20_000),
             user_backlog_mb: positive(128),
@@ -179,6 +193,7 @@ impl Default for Settings {
             scheduler: Policy::default(),
             health: HealthSettings::default(),
             ldap: None,
+            oidc: None,
             mail: None,
             slurm: SlurmSettings::default(),
             serving: Serving::default(),
@@ -256,6 +271,7 @@ impl Settings {
             output_limit_bytes: bytes(self.output_limit_mb),
             result_file_limit: self.file_limit.get(),
             terminal_idle_s: self.shell_idle_time.unwrap_or(0),
+            notebook_idle_s: self.notebook_idle_time.unwrap_or(0),
             sends_mail: self.mail.is_some(),
             public_url: self.public_url.as_ref().map(Url::to_string),
             url_for_slurm: self.url_for_slurm().to_owned(),

@@ -188,6 +188,7 @@ impl ShellTasks {
             }),
             interaction: Interaction::Terminal,
             terminal_idle_s: settings.terminal_idle_s,
+            notebook_idle_s: 0,
             environment: None,
             recipe: None,
             gpus: Vec::new(),
@@ -201,6 +202,7 @@ fn work(shell: &ShellRecord, owner: &User) -> Work {
         address: Ipv4Addr::LOCALHOST.into(),
         ranks: DEFAULT_RANKS,
         cores: DEFAULT_RANKS,
+        gpus: 0,
     };
     Work::Run {
         launch: Launch::Shell(DEFAULT_COMMAND.into()),

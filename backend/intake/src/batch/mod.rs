@@ -182,7 +182,7 @@ pub(crate) fn read_options(
     };
     let mut script = interpret(dialect, Vec::new(), spec, cluster, notes)?;
 
-    if spec.terminal == Some(true)
+    if spec.is_attended()
         && let Some(batch) = &mut script.batch
     {
         batch.stdout = None;

@@ -31,6 +31,8 @@ pub(crate) const HOSTS_FILE: &str = "/run/skep/hosts";
 pub(crate) const PASSWD_FILE: &str = "/run/skep/passwd";
 /// The file that the shell of a terminal reads when it starts.
 pub(crate) const TERMINAL_BASHRC: &str = "/etc/skep/bashrc";
+/// The settings of a notebook's JupyterLab.
+pub(crate) const JUPYTER_CONFIG: &str = "/etc/skep/jupyter_config.py";
 /// The file that every Bash of a job reads when it starts.
 pub(crate) const BASH_FUNCTIONS: &str = "/etc/skep/bash-functions";
 
@@ -69,6 +71,10 @@ pub fn make_image(etc: &Path, node: &NodeName, mpis: &[Installation]) -> io::Res
         make_public_folder(&folder)?;
         write_public_file(&folder.join("probe.so"), library)?;
     }
+    write_public_file(
+        &etc.join("skep/jupyter_config.py"),
+        include_str!("jupyter_config.py"),
+    )?;
     install_helpers(etc)?;
     for mpi in mpis {
         shims::write(etc, mpi)?;

@@ -39,6 +39,10 @@ pub(super) enum Call {
     TakeStreams,
     /// The job's owner has typed this, and init adds it to the log.
     Typed(String),
+    /// The notebook cannot be run, for the reason that this sentence gives.
+    NotRun(String),
+    /// The notebook is being ended, after being idle for this many seconds.
+    WasIdle(u32),
     /// Init has the line run on another node, and answers with its exit code.
     Remote {
         node: String,

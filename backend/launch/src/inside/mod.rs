@@ -4,6 +4,7 @@
 
 mod calls;
 pub(crate) mod commands;
+mod end_launch;
 pub(crate) mod file_server;
 pub(crate) mod hints;
 pub(crate) mod init;

@@ -40,6 +40,8 @@ pub enum Order {
     Signal(Signal, SignalTarget),
     /// Raise the time limit to this many seconds.
     Extend(u32),
+    /// End one launch of a notebook, and have it print this reason.
+    EndLaunch { launch: u64, reason: String },
 }
 
 impl Order {
@@ -73,6 +75,8 @@ pub(crate) enum FromInit {
     ChangedResult(ChangedResult),
     /// The task's command cannot be run, for the reason that this sentence gives.
     NotRun(String),
+    /// The notebook is being ended, after being idle for this many seconds.
+    WasIdle(u32),
     RemoteStart(RemoteStart),
     RemoteExit(RemoteExit),
     /// The paths that a build has read, as the tracer wrote them.

@@ -7,6 +7,7 @@ use skep_model::home::home_in_sandbox;
 use skep_model::{Host, Interaction, Launch, THREADS_VARIABLE, Task, Work};
 use skep_sandbox::{SCRATCH_DIR, WORK_DIR};
 
+use super::runtime::NotebookSetup;
 use super::{Setup, in_place, shell_command};
 use crate::Assignment;
 use crate::batch::file_names::{JobNames, PatternValues};
@@ -87,15 +88,23 @@ impl Setup {
             return;
         }
 
+        let terminals = &mut self.runtime.terminals;
         match (task.interaction, launch) {
             (Interaction::TypedInput, _) => self.takes_typed_input = true,
             (Interaction::Terminal, Launch::Shell(line)) => {
-                self.runtime.terminals.main_line = Some(line.clone());
-                self.command = Some(vec![format!("{BIN}/{TERMINALS}")]);
-                self.line = None;
-                self.copies = [None, None];
+                terminals.main_line = Some(line.clone())
+            }
+            (Interaction::Notebook, _) => {
+                terminals.notebook = Some(NotebookSetup {
+                    idle_s: task.notebook_idle_s,
+                });
             }
             _ => {}
+        }
+        if terminals.is_own_command() {
+            self.command = Some(vec![format!("{BIN}/{TERMINALS}")]);
+            self.line = None;
+            self.copies = [None, None];
         }
     }
 
@@ -194,7 +203,7 @@ impl Setup {
             restarts: task.id.attempt.saturating_sub(1),
             memory_mb: task.limits.memory_mb,
             folder: &self.folder,
-            is_interactive: task.interaction == Interaction::Terminal,
+            is_interactive: task.interaction.is_attended(),
             home: &task
                 .home
                 .as_ref()

@@ -58,6 +58,21 @@ pub(crate) struct TerminalSetup {
     pub main_line: Option<String>,
     /// A terminal that has been idle for this long is closed. With 0, none is.
     pub idle_s: u32,
+    /// This is set on the node where a notebook's JupyterLab runs.
+    pub notebook: Option<NotebookSetup>,
+}
+
+impl TerminalSetup {
+    /// Whether the helper that serves terminals is the task's command.
+    pub fn is_own_command(&self) -> bool {
+        self.main_line.is_some() || self.notebook.is_some()
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct NotebookSetup {
+    /// The notebook is ended once it has been idle for this long. With 0, it never is.
+    pub idle_s: u32,
 }
 
 impl Runtime {

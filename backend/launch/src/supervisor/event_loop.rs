@@ -132,9 +132,11 @@ impl Supervisor<'_> {
                 self.join_first_node(start)?;
                 send_order(init, order)
             }
-            Order::Freeze | Order::RemoteExit(_) | Order::Sweep(_) | Order::Signal(..) => {
-                send_order(init, order)
-            }
+            Order::Freeze
+            | Order::EndLaunch { .. }
+            | Order::RemoteExit(_)
+            | Order::Sweep(_)
+            | Order::Signal(..) => send_order(init, order),
         }
     }
 

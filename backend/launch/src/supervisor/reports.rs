@@ -52,6 +52,7 @@ impl Supervisor<'_> {
             }
             FromInit::BuildWarning(line) => self.record_build_warning(line),
             FromInit::NotRun(reason) => self.result.why_not_run = Some(short_line(&reason)),
+            FromInit::WasIdle(idle_s) => self.result.idle_s = Some(idle_s),
             FromInit::RemoteStart(start) => self.report_remote_start(start),
             FromInit::RemoteExit(exit) => self.spool.report(&Report::RemoteExit(exit)),
             FromInit::BuildReads(reads) => {

@@ -8,10 +8,10 @@ use utoipa::ToSchema;
 use super::Section::{Basic, Building, Running, Scheduling};
 use super::field::{Accessors, Field, Scope};
 use super::syntax::{
-    Address, Count, Dependencies, FieldText, MailEvents, Memory, Moment, Names, Seconds, Switch,
-    Syntax, Text, Variables, Words,
+    Address, Count, Dependencies, FieldText, Gpus, MailEvents, Memory, Moment, Names, Seconds,
+    Switch, Syntax, Text, Variables, Words,
 };
-use crate::{Dependency, Email, MailEvent, ScalingSpec, Timestamp};
+use crate::{Dependency, Email, GpuRequest, MailEvent, ScalingSpec, Timestamp};
 
 /// Makes the struct [`JobSpec`] and the table [`FIELDS`] from one list.
 ///
@@ -300,4 +300,17 @@ job_spec! {
     environment: String => Text, Field::new("environment", "Software environment", Building)
         .help("NAME", "The software environment to build and run in, or \"none\" [default: the project's environment.yml or requirements.txt]")
         .placeholder("the project's requirements.txt");
+
+    /// Whether the job is a notebook. It then runs JupyterLab on its first node, and it works in
+    /// place. The default is false.
+    notebook: bool;
+
+    /// The GPUs that the job gets on each of its nodes: a number, or a part of a model's name and a
+    /// number, as in `a100:2`. The default is none.
+    gpus: GpuRequest => Gpus,
+        Field::new("gpus", "GPUs on each node", Running)
+            .help("[MODEL:]N", "GPUs on each node, such as 2 or a100:2 [default: none]")
+            .placeholder("1, or a100:2")
+            .noun("GPUs")
+            .scope(Scope::Change);
 }

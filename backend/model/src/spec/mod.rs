@@ -47,7 +47,12 @@ impl JobSpec {
 
     /// Whether the job works in a home folder or a group's folder, and not on a copy.
     pub fn works_in_place(&self) -> bool {
-        self.in_place == Some(true) || self.terminal == Some(true)
+        self.in_place == Some(true) || self.is_attended()
+    }
+
+    /// Whether the job is an interactive allocation or a notebook, and so needs no program.
+    pub fn is_attended(&self) -> bool {
+        self.terminal == Some(true) || self.notebook == Some(true)
     }
 
     /// Whether it sets only fields that may be changed while a job waits.

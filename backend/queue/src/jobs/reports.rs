@@ -1,14 +1,17 @@
 //! Takes in what nodes report about their tasks.
 
-use skep_diagnosis::Explanation;
-use skep_model::records::PackedProfiles;
+use skep_diagnosis::{DeadlockedLaunch, Explanation};
+use skep_model::records::{PackedEnvironment, PackedProfiles};
 use skep_model::{
-    Cause, Event, Finding, JobFile, JobId, NodeName, Outcome, Phase, TaskId, TaskResult,
+    Cause, Event, Interaction, JobFile, JobId, NodeName, Outcome, Phase, TaskId, TaskResult,
 };
 use skep_protocol::worker::{Collected, ToWorker};
 
 use crate::Queue;
 use crate::jobs::losses::node_lost;
+
+/// A notebook's page keeps the findings on this many deadlocks. Later ones show only in their cells.
+const MAX_NOTEBOOK_DEADLOCKS: usize = 20;
 
 pub enum TaskReport {
     RemoteStart(skep_model::RemoteStart),
@@ -17,7 +20,7 @@ pub enum TaskReport {
     Quiet,
     /// A task that was given up for lost has stopped.
     Gone,
-    Deadlocked(Finding),
+    Deadlocked(DeadlockedLaunch),
     Ended(Box<TaskOutcome>),
 }
 
@@ -26,6 +29,8 @@ pub struct TaskOutcome {
     pub result: TaskResult,
     /// The files that a build made. The results of a run are stored without passing through the queue.
     pub built: Vec<JobFile>,
+    /// What the build of an environment made.
+    pub environment: Option<PackedEnvironment>,
     pub collected: Collected,
     /// The engine decides whether a build failed, since that takes the log.
     pub build_failure: Option<Outcome>,
@@ -45,6 +50,7 @@ impl From<TaskResult> for TaskOutcome {
         Self {
             result,
             built: Vec::new(),
+            environment: None,
             collected: Collected::default(),
             build_failure: None,
             peak_memory_mb: 0,
@@ -68,7 +74,7 @@ impl Queue {
             TaskReport::Ended(ended) => self.on_task_ended(node, task, *ended),
             TaskReport::RemoteStart(start) => self.on_remote_start(node, task, start),
             TaskReport::RemoteExit(exit) => self.on_remote_exit(task, exit),
-            TaskReport::Deadlocked(finding) => self.on_deadlock(id, finding),
+            TaskReport::Deadlocked(deadlock) => self.on_deadlock(task, deadlock),
             TaskReport::Quiet => self.on_quiet(node, task),
         }
     }
@@ -125,12 +131,36 @@ impl Queue {
         }
     }
 
-    fn on_deadlock(&mut self, id: JobId, finding: Finding) {
+    fn on_deadlock(&mut self, task: TaskId, deadlock: DeadlockedLaunch) {
+        let id = task.job;
         // Ranks that are left waiting while a job ends for another reason are no deadlock.
-        if !self.jobs[id].is_ending() {
-            let outcome = Outcome::new(Cause::Deadlock, finding.message.clone());
-            self.record(id, Event::Found { finding });
-            self.stop(id, outcome);
+        if self.jobs[id].is_ending() {
+            return;
+        }
+        if self.jobs[id].job().plan.interaction == Interaction::Notebook {
+            return self.end_launch(task, deadlock);
+        }
+
+        let finding = deadlock.finding;
+        let outcome = Outcome::new(Cause::Deadlock, finding.message.clone());
+        self.record(id, Event::Found { finding });
+        self.stop(id, outcome);
+    }
+
+    /// Ends only the deadlocked launch. It is reported again for as long as it lasts, so an order
+    /// that is lost is repeated.
+    fn end_launch(&mut self, task: TaskId, deadlock: DeadlockedLaunch) {
+        let DeadlockedLaunch { launch, finding } = deadlock;
+        let order = ToWorker::EndLaunch {
+            task,
+            launch,
+            reason: finding.message.clone(),
+        };
+        self.effects.send(&self.first_node(task.job), order);
+
+        let recorded = &mut self.jobs[task.job].task.deadlocked_launches;
+        if recorded.len() < MAX_NOTEBOOK_DEADLOCKS && recorded.insert(launch) {
+            self.record(task.job, Event::Found { finding });
         }
     }
 

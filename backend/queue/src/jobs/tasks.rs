@@ -18,6 +18,8 @@ const RUNAWAY_OUTPUT_FACTOR: u64 = 64;
 const PROCESSES_PER_THREAD: u32 = 8;
 /// A job that asks for no memory gets at least this much for each rank.
 const LEAST_MEMORY_PER_RANK_MB: u64 = 512;
+/// A notebook that asks for no memory gets at least this much more, for JupyterLab and its kernels.
+const LEAST_MEMORY_FOR_NOTEBOOK_MB: u64 = 1024;
 
 pub fn task_owner(id: UserId, name: &UserName, setup: &Setup) -> TaskOwner {
     let groups = setup.groups_of(name);
@@ -94,6 +96,7 @@ impl Queue {
             Some(index) => self.run_task(job, index, build),
             None => build,
         };
+        self.add_recipe(job, &mut task);
         task.limits.printed_bytes = RUNAWAY_OUTPUT_FACTOR
             * match task.id.phase {
                 Phase::Build => self.settings.build_limits.output_bytes,
@@ -137,7 +140,8 @@ impl Queue {
             home: self.home_access(job).filter(|home| !home.builds_on_copy),
             interaction: Interaction::None,
             terminal_idle_s: self.settings.terminal_idle_s,
-            environment: None,
+            notebook_idle_s: self.settings.notebook_idle_s,
+            environment: job.plan.task_environment().cloned(),
             recipe: None,
             gpus: Vec::new(),
             owner: task_owner(job.owner, &job.owner_name, &self.cluster.setup),
@@ -163,6 +167,11 @@ impl Queue {
             env: plan.env.clone(),
             limits: self.run_limits(job, &job.placement[index]),
             work: self.run_work(job, index),
+            gpus: job.placement[index]
+                .gpus
+                .iter()
+                .map(|card| card.id.clone())
+                .collect(),
             is_watched: !plan.is_unwatched,
             early_signal: plan.early_signal,
             home: self.home_access(job),
@@ -192,7 +201,13 @@ impl Queue {
     fn run_limits(&self, job: &Job, assignment: &NodeAssignment) -> TaskLimits {
         let mut memory_mb = assignment.resources.memory_mb;
         if job.plan.memory_mb.is_none() {
-            memory_mb = memory_mb.max(LEAST_MEMORY_PER_RANK_MB * u64::from(assignment.ranks));
+            let mut least_mb = LEAST_MEMORY_PER_RANK_MB * u64::from(assignment.ranks);
+            if job.plan.interaction == Interaction::Notebook
+                && assignment.node == job.placement[0].node
+            {
+                least_mb += LEAST_MEMORY_FOR_NOTEBOOK_MB;
+            }
+            memory_mb = memory_mb.max(least_mb);
         }
         if let Some(machine) = self.machine(&assignment.node) {
             memory_mb = memory_mb.min(machine.resources.memory_mb);
@@ -218,6 +233,7 @@ impl Queue {
             address: self.address_of(&assignment.node),
             ranks: assignment.ranks,
             cores: assignment.resources.cores,
+            gpus: assignment.gpus.len() as u32,
         };
         let tunnels = self.tunnels(job);
         Work::Run {

@@ -52,6 +52,8 @@ pub(crate) struct TaskProgress {
     pub remote_starts: Vec<RemoteStart>,
     /// Those exits are kept in case the first node was away when they came.
     pub remote_exits: Vec<RemoteExit>,
+    /// The launches of a notebook whose deadlocks have been recorded.
+    pub deadlocked_launches: BTreeSet<u64>,
 }
 
 /// An unfinished job, with what the queue keeps about it only in memory.
@@ -264,7 +266,10 @@ impl JobTable {
     /// Applies an event, and returns the job as it then is. A job that has ended leaves the table.
     pub fn apply(&mut self, id: JobId, event: &Event, now: Timestamp) -> Arc<Job> {
         let job = self.edit(id, |job| job.apply(event, now));
-        if matches!(event, Event::Changed { .. } | Event::SoftwareChosen { .. }) {
+        if matches!(
+            event,
+            Event::Changed { .. } | Event::SoftwareChosen { .. } | Event::EnvironmentBuilt { .. }
+        ) {
             self.follow_new_plan(&job);
         }
         if job.state.is_final() {

@@ -34,6 +34,7 @@ fn settings(mounts: Vec<Mount>) -> QueueSettings {
         build_limits: TaskLimits::default(),
         output_limit_bytes: 1 << 20,
         terminal_idle_s: 0,
+        notebook_idle_s: 0,
         result_file_limit: 1000,
         sends_mail: false,
         public_url: None,
@@ -49,10 +50,7 @@ fn machine(cores: u32) -> Machine {
         mpi4py: false,
     };
     Machine {
-        resources: Resources {
-            cores,
-            memory_mb: 1000,
-        },
+        resources: Resources::new(cores, 1000),
         sharing: FolderSharing::MOUNTING,
         reaches_homes: true,
         can_extend: true,

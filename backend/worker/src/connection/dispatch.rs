@@ -82,6 +82,13 @@ impl<'a> Dispatcher<'a> {
             ToWorker::Keep { task } => self.keep_folder(task),
             ToWorker::Collect { task } => self.collect_again(task),
             ToWorker::Sweep { task, round } => self.send_order(task, Order::Sweep(round))?,
+            ToWorker::EndLaunch {
+                task,
+                launch,
+                reason,
+            } => {
+                self.send_order(task, Order::EndLaunch { launch, reason })?;
+            }
             ToWorker::Stop { task } => self.send_order(task, Order::Stop)?,
             ToWorker::Signal {
                 task,

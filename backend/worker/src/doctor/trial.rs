@@ -38,6 +38,7 @@ fn make_task(node: &Node, mpi: &str, script: &str) -> Task {
         address: Ipv4Addr::LOCALHOST.into(),
         ranks: 2,
         cores: 2,
+        gpus: 0,
     };
     let limits = TaskLimits {
         time_s: 20,
@@ -86,6 +87,7 @@ fn make_task(node: &Node, mpi: &str, script: &str) -> Task {
         home: None,
         interaction: Interaction::None,
         terminal_idle_s: 0,
+        notebook_idle_s: 0,
         environment: None,
         recipe: None,
         gpus: Vec::new(),

@@ -16,7 +16,7 @@ use super::shell_state::ShellState;
 use crate::batch;
 use crate::inside::calls::{Call, call_init, note};
 use crate::inside::hints::missing_input;
-use crate::inside::trials;
+use crate::inside::{end_launch, trials};
 use crate::mpi::{self, Installation, Kind, options, settings};
 use crate::setup::runtime::{LAUNCH_VARIABLE, Runtime};
 
@@ -115,9 +115,13 @@ impl Launch {
             return Err(command.args(&self.words).exec().into());
         }
 
+        let number = self.number;
         self.configure_for_shell_line(&mut command, runtime, mpi);
-        let status = command.status().context("starting MPI's launcher")?;
-        Ok(exit_code(status))
+        let status = match runtime.terminals.notebook {
+            Some(_) => end_launch::run_until_asked(&mut command, number),
+            None => command.status(),
+        };
+        Ok(exit_code(status.context("starting MPI's launcher")?))
     }
 
     /// Gives the launcher its arguments, variables and streams, for a launch that a script has
@@ -134,6 +138,7 @@ impl Launch {
         }
         note_if_folder_is_local(runtime);
 
+        forget_singleton(&mut self.environment, runtime);
         self.environment.extend(line.env);
         self.environment
             .insert(LAUNCH_VARIABLE.into(), self.number.to_string());
@@ -238,11 +243,22 @@ fn launcher_command(runtime: &Runtime, mpi: &Installation) -> Command {
 /// Undoes what Open MPI has set in a caller that has called `MPI_Init` by itself, as a notebook's
 /// kernel does when it imports mpi4py. The launcher would take itself for a part of that program.
 fn forget_singleton(environment: &mut Environment, runtime: &Runtime) {
-    const PREFIXES: [&str; 6] = ["OMPI_APP_", "OMPI_MCA_ess", "OMPI_MCA_orte_", "OMPI_MCA_pmix", "ORTE_", "PMIX_"];
+    const PREFIXES: [&str; 6] = [
+        "OMPI_APP_",
+        "OMPI_MCA_ess",
+        "OMPI_MCA_orte_",
+        "OMPI_MCA_pmix",
+        "ORTE_",
+        "PMIX_",
+    ];
 
-    if environment.get("OMPI_MCA_ess").is_some_and(|module| module == "singleton") {
+    if environment
+        .get("OMPI_MCA_ess")
+        .is_some_and(|module| module == "singleton")
+    {
         environment.retain(|name, _| {
-            runtime.env.contains_key(name) || !PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+            runtime.env.contains_key(name)
+                || !PREFIXES.iter().any(|prefix| name.starts_with(prefix))
         });
     }
 }

@@ -66,6 +66,14 @@ impl Init<'_> {
                 let note = self.refused_writes.note_on(&path);
                 self.note_and_answer(caller, note)?;
             }
+            Call::NotRun(reason) => {
+                self.send(&FromInit::NotRun(reason))?;
+                caller.answer(0);
+            }
+            Call::WasIdle(idle_s) => {
+                self.send(&FromInit::WasIdle(idle_s))?;
+                caller.answer(0);
+            }
             Call::TakeStreams => self.hand_streams_to(&caller),
             Call::Typed(text) => {
                 self.echo_input(text)?;

@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal};
 use skep_model::SignalTarget;
 
 use super::{ChildRole, Init};
-use crate::inside::processes;
+use crate::inside::{end_launch, processes};
 use crate::ipc::messages::{FromInit, Order, ToInit};
 
 /// In a shell line, the ranks' last output has this long to pass through `mpirun`.
@@ -31,6 +31,7 @@ impl Init<'_> {
                     watcher.ask_for_sweep(round);
                 }
             }
+            Order::EndLaunch { launch, reason } => end_launch::ask(launch, &reason),
             Order::RemoteStart(start) => self.run_remote_start(start)?,
             Order::RemoteExit(exit) => self.remote_starts.on_exit(exit),
             // The supervisor keeps the time.

@@ -12,7 +12,7 @@ use crate::inside::calls::Caller;
 impl Init<'_> {
     /// Returns the socket for streams, unless a helper is listening on it.
     pub(super) fn unanswered_streams(&self) -> Option<&UnixListener> {
-        let is_own_command = self.setup.runtime.terminals.main_line.is_some();
+        let is_own_command = self.setup.runtime.terminals.is_own_command();
         let has_helper = self
             .children
             .values()

@@ -4,9 +4,12 @@
 //! outlast a viewer, the worker and the server, and cost the server nothing while nobody looks.
 //!
 //! In a user's shell and in an interactive allocation, this helper is the task's command, and ends
-//! with its main session. In any other job, init starts it when the first stream comes.
+//! with its main session. In a notebook it is the task's command too, and ends with JupyterLab. In
+//! any other job, init starts it when the first stream comes.
 
+mod application;
 pub(super) mod keyboard;
+mod notebook;
 pub(super) mod pty;
 mod queries;
 mod scrollback;
@@ -28,6 +31,7 @@ use skep_model::terminal::{DEFAULT_COMMAND, MAIN_SESSION, TerminalMessage, Termi
 use skep_model::words::seconds;
 
 use self::keyboard::Keyboard;
+use self::notebook::Notebook;
 use self::session::Session;
 use super::calls::{Call, InitConnection, call_init, note};
 use crate::ipc::PollSet;
@@ -47,6 +51,7 @@ struct Terminals {
     started: Instant,
     sessions: Mutex<HashMap<String, Arc<Session>>>,
     keyboard: Mutex<Keyboard>,
+    notebook: Option<Notebook>,
     /// A byte on this socket has the main thread look at the sessions.
     waker: UnixStream,
 }
@@ -62,8 +67,22 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     signal_hook::flag::register(signal_hook::consts::SIGTERM, is_stopping.clone())?;
     signal_hook::low_level::pipe::register(signal_hook::consts::SIGTERM, waker.try_clone()?)?;
 
+    let runtime = Runtime::load()?;
+    let setup = runtime.terminals.notebook.as_ref();
+    let notebook = match setup.map(|setup| Notebook::start(setup.idle_s)).transpose() {
+        Ok(notebook) => notebook,
+        Err(reason) => {
+            call_init(&Call::NotRun(reason))?;
+            return Ok(ExitCode::FAILURE);
+        }
+    };
+    if notebook.is_some() {
+        signal_hook::low_level::pipe::register(signal_hook::consts::SIGCHLD, waker.try_clone()?)?;
+    }
+
     let terminals = Arc::new(Terminals {
-        runtime: Runtime::load()?,
+        runtime,
+        notebook,
         started: Instant::now(),
         sessions: Mutex::default(),
         keyboard: Mutex::new(Keyboard::new(fds.next())),
@@ -116,6 +135,10 @@ impl Terminals {
         let reply = match request {
             StreamRequest::Attach(options) => return self.attach(reader, &options),
             StreamRequest::Type { text, end } => lock(&self.keyboard).type_text(&text, end)?,
+            StreamRequest::Application => match &self.notebook {
+                Some(notebook) => return notebook.connect(reader),
+                None => StreamReply::NotListening,
+            },
             StreamRequest::Introduce(node) => {
                 call_init(&Call::Remote {
                     node: node.to_string(),
@@ -217,6 +240,13 @@ impl Terminals {
             }
         }
 
+        if let Some(notebook) = &self.notebook {
+            let terminal_use = sessions
+                .values()
+                .map(|session| session.state().active_at)
+                .max();
+            return notebook.review(terminal_use);
+        }
         if is_stopping && sessions.is_empty() {
             return Some(0);
         }

@@ -120,6 +120,7 @@ impl Worker {
             | ToWorker::Keep { .. }
             | ToWorker::Collect { .. }
             | ToWorker::Sweep { .. }
+            | ToWorker::EndLaunch { .. }
             | ToWorker::Replaced => {}
         }
         None
