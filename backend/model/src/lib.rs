@@ -5,6 +5,7 @@
 
 mod action;
 mod advice;
+mod card_set;
 mod cluster_commands;
 mod collectives;
 mod comparison;
@@ -14,6 +15,7 @@ mod environment;
 mod file;
 mod finding;
 mod gpu;
+mod gpu_request;
 pub mod home;
 mod host_list;
 mod job;
@@ -51,13 +53,15 @@ pub mod words;
 
 pub use action::Action;
 pub use advice::{Advice, Efficiency, SlowCause, Unjudged};
+pub use card_set::CardSet;
 pub use cluster_commands::{CLUSTER_COMMANDS, SLURM_COMMANDS, TORQUE_COMMANDS};
 pub use collectives::{ROUTED_COLLECTIVES, UNROUTED_COLLECTIVES};
 pub use comparison::{ComparedCost, ComparedJob, ComparedRow, Comparison};
 pub use compilers::{CompiledLanguage, HDF5_WRAPPERS};
 pub use environment::{
-    ENVIRONMENT_ARCHIVE_FILE, ENVIRONMENT_FOLDER, ENVIRONMENT_MANIFEST_FILE, EnvironmentManifest,
-    EnvironmentTools, Installer, Package, Recipe, TaskEnvironment,
+    Audience, ENVIRONMENT_ARCHIVE_FILE, ENVIRONMENT_ERROR_FILE, ENVIRONMENT_FOLDER,
+    ENVIRONMENT_MANIFEST_FILE, EnvironmentManifest, EnvironmentTools, Installer, Package, Recipe,
+    TaskEnvironment, WantedEnvironment, is_installed_path, normalised_package_name,
 };
 pub use file::{
     Content, Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile, LOST_ATTEMPT_PREFIX,
@@ -66,9 +70,13 @@ pub use file::{
 pub use finding::{
     Finding, FindingKind, FindingPart, Frame, RankPlace, Severity, SourceMark, Stack,
 };
-pub use gpu::Gpu;
+pub use gpu::{Gpu, GpuReading};
+pub use gpu_request::GpuRequest;
 pub use host_list::{parse_host_list, write_host_list};
 pub use job::dependency::{Condition, Dependency, parse_dependencies};
+pub use job::environment::{
+    BuiltEnvironment, EnvironmentNeeds, EnvironmentOrder, GivenEnvironment, version_numbers,
+};
 pub use job::event::Event;
 pub use job::group::{
     GroupMember, GroupProgress, JobGroup, ListedRun, UnmadeEnd, Variant, Variants,
@@ -107,7 +115,7 @@ pub use task_report::{
     RemoteStart, Report, TaskEnd, TaskResult,
 };
 pub use time::{Timestamp, parse_duration, parse_last_day, parse_time};
-pub use user::{Account, AccountSource, Role, User, UserId, UserName};
+pub use user::{Account, AccountSource, OidcIdentity, Role, User, UserId, UserName};
 pub use variables::{FrameVariables, VariableColumn, VariableRow, VariableTable, VariableValue};
 pub use watch::{
     CallSite, CollectiveLog, CollectiveStep, CommunicatorId, LaunchRecords, MessageCount,

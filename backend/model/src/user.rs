@@ -82,6 +82,16 @@ pub struct User {
 pub enum AccountSource {
     Local,
     Directory,
+    /// The user logs in through the site's OpenID Connect provider.
+    Oidc,
+}
+
+/// Who a user is to an OpenID Connect provider. Unlike a name or an address, this is never given to
+/// somebody else.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct OidcIdentity {
+    pub issuer: String,
+    pub subject: String,
 }
 
 /// All that is stored about a user, apart from secrets.
@@ -89,10 +99,12 @@ pub enum AccountSource {
 pub struct Account {
     pub user: User,
     pub source: AccountSource,
+    /// An account with single sign-on has none while it waits for its user's first login.
+    pub identity: Option<OidcIdentity>,
     pub email: Option<Email>,
     /// Users may give any address as their own, so only a confirmed one says who they are.
     pub email_is_confirmed: bool,
-    /// The directory no longer lets this user in.
+    /// The directory or the provider no longer lets this user in.
     pub has_left: bool,
     pub disabled: bool,
     pub has_password: bool,

@@ -1,7 +1,7 @@
 //! The bodies of the routes about accounts.
 
 use serde::{Deserialize, Deserializer, Serialize};
-use skep_model::{AccountSource, Action, Email, Name, Role, Timestamp, UserName};
+use skep_model::{AccountSource, Action, Email, Name, OidcIdentity, Role, Timestamp, UserName};
 use utoipa::{IntoParams, ToSchema};
 
 use super::PasswordLink;
@@ -27,17 +27,22 @@ pub struct User {
     pub name: UserName,
     pub role: Role,
     pub source: AccountSource,
+    /// Who the user is to the single sign-on provider. This is left out for other sources, and
+    /// while the account waits for its user's first login.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<OidcIdentity>,
     pub email: Option<Email>,
     /// This is true if an admin or the directory gave the address, or the user has followed a link
     /// that was mailed to it.
     #[serde(default)]
     pub email_confirmed: bool,
-    /// This is true if the directory no longer lets the user in, so that their logins and tokens do
-    /// not work.
+    /// This is true if the directory or the single sign-on provider no longer lets the user in, so
+    /// that their logins and tokens do not work.
     #[serde(default)]
     pub has_left: bool,
     pub disabled: bool,
-    /// This is false for a directory's user, and for a user who has not followed their link yet.
+    /// This is false unless the source is `local`, and for a user who has not followed their link
+    /// yet.
     pub has_password: bool,
     pub groups: Vec<Name>,
     /// The user's own quota in MiB. If this is null, the cluster's quota applies.
@@ -64,6 +69,8 @@ impl User {
             "left"
         } else if self.source == AccountSource::Local && !self.has_password {
             "invited"
+        } else if self.source == AccountSource::Oidc && self.identity.is_none() {
+            "waiting"
         } else {
             "active"
         }
@@ -95,9 +102,18 @@ pub struct UserChange {
     #[schema(minimum = 1)]
     pub shares: Option<u32>,
     /// True unties the account from its entry in the directory. The next entry with the account's
-    /// name then gets it.
+    /// name then gets it. An account with single sign-on becomes a local one without a password.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unlink: bool,
+}
+
+/// A request to make an account log in through single sign-on.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct NewIdentity {
+    /// The provider's id of the user, which is the claim `sub`. Without it, the account goes to the
+    /// first login with its confirmed address, or with its name if names are trusted.
+    pub subject: Option<String>,
 }
 
 /// The options for making accounts from a class list.
@@ -179,7 +195,8 @@ pub struct ImportedUser {
     pub groups: Vec<Name>,
     /// This is false for a user who has an account already. Such a user only joins the groups.
     pub is_new: bool,
-    /// Where the cluster has a directory, a new user without a password logs in through that.
+    /// Where the cluster has a directory or single sign-on, a new user without a password logs in
+    /// through that.
     pub source: AccountSource,
     /// This is true if the account exists, and its user has not chosen a password yet.
     #[serde(default)]
@@ -198,6 +215,7 @@ impl ImportedUser {
         match self.source {
             AccountSource::Local => "new",
             AccountSource::Directory => "new, in the directory",
+            AccountSource::Oidc => "new, with single sign-on",
         }
     }
 }

@@ -1,4 +1,6 @@
 //! Ties accounts to who their users are elsewhere, which outlasts a change of name.
+//!
+//! A provider is `ldap`, or the URL of an OpenID Connect issuer.
 
 use skep_model::{Account, UserId};
 

@@ -2,7 +2,7 @@
 //! get in.
 
 use skep_model::records::{LinkSecret, NewAccount};
-use skep_model::{Account, Email, Role, Timestamp, User, UserId};
+use skep_model::{Account, AccountSource, Email, OidcIdentity, Role, Timestamp, User, UserId};
 use sqlx::SqliteConnection;
 
 use crate::courses::grades::has_course_work;
@@ -17,8 +17,12 @@ pub struct AccountChange {
     pub email: Option<Option<Email>>,
     /// The user has given `email` themselves. A new address is then not confirmed.
     pub email_is_own_claim: bool,
-    /// This unties the account from its entry in the directory.
+    /// This unties the account from its entry in the directory, or from its provider's subject.
     pub unlinks: bool,
+    /// A new source unties the account, and deletes its password, its logins and its link.
+    pub source: Option<AccountSource>,
+    /// This ties the account anew. It must be nobody else's.
+    pub identity: Option<OidcIdentity>,
     /// Disabling an account also shuts its user out.
     pub disabled: Option<bool>,
     pub has_left: Option<bool>,
@@ -87,10 +91,33 @@ async fn commit_unless_last_admin(
     Ok(None)
 }
 
+async fn change_source(db: &mut SqliteConnection, id: i64, change: &AccountChange) -> Result<()> {
+    if let Some(source) = change.source {
+        sqlx::query!(
+            "UPDATE users SET source = ?, password_hash = NULL WHERE id = ?",
+            source.to_string(),
+            id
+        )
+        .execute(&mut *db)
+        .await?;
+    }
+    if let Some(OidcIdentity { issuer, subject }) = &change.identity {
+        sqlx::query!(
+            "INSERT INTO identities VALUES (?, ?, ?)",
+            issuer,
+            subject,
+            id
+        )
+        .execute(db)
+        .await?;
+    }
+    Ok(())
+}
+
 /// Deletes the logins, links and tokens that a change to an account makes void.
 async fn end_access(db: &mut SqliteConnection, id: i64, change: &AccountChange) -> Result<()> {
     let shuts_out = change.shuts_out || change.disabled == Some(true);
-    if shuts_out || change.password_hash.is_some() {
+    if shuts_out || change.password_hash.is_some() || change.source.is_some() {
         sqlx::query!("DELETE FROM sessions WHERE user_id = ?", id)
             .execute(&mut *db)
             .await?;
@@ -124,6 +151,27 @@ impl Store {
         }
     }
 
+    /// Makes an account and ties it in one commit. Returns `None` if the name is taken.
+    pub async fn add_account_with_identity(
+        &self,
+        new: &NewAccount,
+        identity: &OidcIdentity,
+    ) -> Result<Option<Account>> {
+        let mut transaction = self.begin().await?;
+        if !insert(&mut transaction, new).await? {
+            return Ok(None);
+        }
+        let tie = sqlx::query!(
+            "INSERT INTO identities SELECT ?, ?, id FROM users WHERE name = ?",
+            identity.issuer,
+            identity.subject,
+            new.name.as_str()
+        );
+        tie.execute(&mut *transaction).await?;
+        transaction.commit().await?;
+        self.account(new.name.as_str()).await
+    }
+
     pub async fn account(&self, name: &str) -> Result<Option<Account>> {
         Ok(self.select_accounts(Some(name)).await?.pop())
     }
@@ -136,8 +184,9 @@ impl Store {
     async fn select_accounts(&self, name: Option<&str>) -> Result<Vec<Account>> {
         // The condition is a range, so that the index serves both one name and all names.
         let rows = sqlx::query!(
-            r#"SELECT id AS "id!", name, role, generation, source, email, disabled, password_hash, home_quota_mb, shares, last_login_at, email_is_confirmed, has_left
-               FROM users
+            r#"SELECT id AS "id!", name, role, generation, source, email, disabled, password_hash, home_quota_mb, shares, last_login_at, email_is_confirmed, has_left,
+                      provider AS "issuer?", subject AS "subject?"
+               FROM users LEFT JOIN identities ON user_id = id AND source = 'oidc'
                WHERE name BETWEEN coalesce(?1, '') AND coalesce(?1, '~') ORDER BY +id"#,
             name
         );
@@ -152,6 +201,10 @@ impl Store {
                     confined_to: None,
                 },
                 source: parse(&row.source)?,
+                identity: row
+                    .issuer
+                    .zip(row.subject)
+                    .map(|(issuer, subject)| OidcIdentity { issuer, subject }),
                 email: row.email.as_deref().map(parse).transpose()?,
                 disabled: row.disabled != 0,
                 email_is_confirmed: row.email.is_some() && row.email_is_confirmed != 0,
@@ -172,7 +225,7 @@ impl Store {
     ) -> Result<Option<AccountRefusal>> {
         let mut transaction = self.begin().await?;
         let before = admin_access(&mut transaction).await?;
-        let unlinks = change.unlinks || change.password_hash.is_some();
+        let unlinks = change.unlinks || change.password_hash.is_some() || change.source.is_some();
         if unlinks {
             sqlx::query!("DELETE FROM identities WHERE user_id = ?", id)
                 .execute(&mut *transaction)
@@ -196,6 +249,7 @@ impl Store {
             change.password_hash.as_deref(), change.email_is_own_claim, if unlinks { Some(false) } else { change.has_left })
         .execute(&mut *transaction)
         .await?;
+        change_source(&mut transaction, id, change).await?;
         end_access(&mut transaction, id, change).await?;
         commit_unless_last_admin(transaction, before).await
     }

@@ -135,6 +135,15 @@ pub(crate) async fn delete_of_group(db: &mut SqliteConnection, group: &str) -> R
 }
 
 impl Store {
+    /// Whether some course has a member of this name, with or without an account.
+    pub async fn is_named_in_a_course(&self, name: &UserName) -> Result<bool> {
+        let course = sqlx::query_scalar!(
+            "SELECT course_id FROM course_members WHERE user_name = ? LIMIT 1",
+            name.as_str()
+        );
+        Ok(course.fetch_optional(&self.readers).await?.is_some())
+    }
+
     pub async fn course_role(&self, course: i64, user: &User) -> Result<Option<CourseRole>> {
         let role = sqlx::query_scalar!(
             r#"SELECT coalesce(
