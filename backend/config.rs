@@ -66,6 +66,14 @@ fn parse(text: &str) -> anyhow::Result<Config> {
 
     document.check_data_folders()?;
     document.check_mounts(&settings.mounts)?;
+    if let Err(fault) = settings.check_notebook_url() {
+        let place = document
+            .table
+            .get_ref()
+            .get("notebook_url")
+            .map(Spanned::span);
+        return Err(error_at(text, place, fault));
+    }
     Ok(Config { process, settings })
 }
 
@@ -202,11 +210,16 @@ mod tests {
             ("public_url = 'ftp://head'", "https://"),
             ("trusted_proxies = ['proxy']", "IP address"),
             ("tls = { key = 'key.pem' }", "both"),
+            ("notebook_url = 'https://*.example.org/skep'", "no path"),
+            ("notebook_url = 'https://example.org'", "notebook_ports"),
+            ("notebook_ports = '9099-9000'", "first and the last"),
             ("log.format = 'xml'", "json"),
             ("worker.cores = 0", "from 1"),
             ("worker.join = 'secret'", "join"),
             ("slurm.pol_s = 1", "pol_s"),
             ("ldap.bind_pasword = 'hunter2'", "bind_pasword"),
+            ("oidc.client_secret = ['hunter2']", "in quotes"),
+            ("oidc.issuer = 'http://login.example.org'", "https://"),
             ("mounts = [{ path = 'scratch' }]", "whole"),
             ("data = \u{201c}skep\u{201d}", "quote"),
         ];

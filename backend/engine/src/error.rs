@@ -53,6 +53,10 @@ pub enum Error {
         "The directory that checks passwords cannot be asked just now. Try again, or tell the cluster's admin."
     )]
     DirectoryDown,
+    #[error(
+        "Single sign-on does not work just now. Try again, or tell the cluster's admin; the server's log has the cause."
+    )]
+    ProviderDown,
     #[error("The server's disk is full, so nothing was saved. Tell the cluster's admin.")]
     DiskFull,
     #[error(
@@ -86,7 +90,7 @@ impl Error {
     pub(crate) fn account_refused(refusal: AccountRefusal, name: &UserName) -> Self {
         Self::WrongState(match refusal {
             AccountRefusal::LastAdmin => format!(
-                "{name} is the last admin who can log in here without a directory. Make another first."
+                "{name} is the last admin who can log in here without a directory or single sign-on. Make another first."
             ),
             AccountRefusal::HasCourseWork => {
                 format!("{name} has hand-ins or grades in a course. Disable the user instead.")
@@ -95,6 +99,10 @@ impl Error {
                 format!("{name} has had jobs, which the accounts need. Disable the user instead.")
             }
         })
+    }
+
+    pub(crate) fn environment_gone() -> Self {
+        Self::WrongState("The environment has just been deleted. Try again.".into())
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {

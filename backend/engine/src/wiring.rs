@@ -1,6 +1,7 @@
 //! Makes the engine's parts, gives each the others that it uses, and starts the background tasks.
 
 mod courses;
+mod environments;
 mod interactive;
 
 use std::collections::HashSet;
@@ -19,6 +20,7 @@ use crate::accounts::directory::DirectorySync;
 use crate::accounts::import::ClassImport;
 use crate::accounts::ldap::LdapClient;
 use crate::accounts::logins::Logins;
+use crate::accounts::oidc::SingleSignOn;
 use crate::accounts::password_links::PasswordLinks;
 use crate::accounts::passwords::Passwords;
 use crate::accounts::tokens::Tokens;
@@ -36,8 +38,10 @@ use crate::content::fair_limits::FairLimits;
 use crate::content::pieces::PieceUploads;
 use crate::content::quota::Quotas;
 use crate::content::upload::UserUploads;
+use crate::environments::Environments;
 use crate::homes::Homes;
 use crate::inheritance::InheritedFiles;
+use crate::interactive::gateway::NotebookGateway;
 use crate::interactive::shells::Shells;
 use crate::interactive::terminals::Terminals;
 use crate::jobs::build_reuse::BuildReuse;
@@ -91,10 +95,12 @@ pub struct Parts {
     pub cluster: ClusterParts,
     pub workers: WorkerParts,
     pub homes: Arc<Homes>,
+    pub environments: Arc<Environments>,
     pub jobs: JobParts,
     pub courses: CourseParts,
     pub shells: Arc<Shells>,
     pub terminals: Terminals,
+    pub notebook_gateway: Arc<NotebookGateway>,
     pub task_services: TaskServiceParts,
     pub storage: UserStorage,
     store: Store,
@@ -112,6 +118,7 @@ pub struct ContentParts {
 pub struct AccountParts {
     pub users: Users,
     pub logins: Logins,
+    pub single_sign_on: Option<SingleSignOn>,
     pub tokens: Tokens,
     pub links: Arc<PasswordLinks>,
     pub import: Arc<ClassImport>,
@@ -174,7 +181,11 @@ impl Engine {
         Ok(Self(Arc::new(Parts {
             notice: NoticeBoard::load(core.store.clone(), core.audit.clone()).await?,
             courses: core.courses(&content, &homes, &jobs).await?,
+            environments: jobs.submission.environments.clone(),
             terminals: core.terminals(&workers, &jobs, &shells),
+            notebook_gateway: core
+                .notebook_gateway(&accounts, &workers, &jobs, &shells)
+                .await?,
             task_services: core.task_services(data, &workers, &homes),
             shells,
             accounts,
@@ -316,8 +327,12 @@ impl Core {
             tokio::spawn(directory.clone().keep_rechecking());
         }
 
+        let oidc = self.settings.oidc.as_ref();
         Ok(AccountParts {
+            single_sign_on: oidc
+                .map(|oidc| SingleSignOn::new(oidc.clone(), accounts.clone(), self.queue.clone())),
             users: Users {
+                settings: self.settings.clone(),
                 accounts: accounts.clone(),
                 links: links.clone(),
                 outbox: self.outbox.clone(),
@@ -329,10 +344,13 @@ impl Core {
                 links: links.clone(),
                 queue: self.queue.clone(),
                 feed: self.feed.clone(),
-                has_directory: directory.is_some(),
+                settings: self.settings.clone(),
             }),
-            logins: Logins::new(accounts.clone(), directory).await?,
-            tokens: Tokens { accounts },
+            logins: Logins::new(accounts.clone(), directory, oidc.is_some()).await?,
+            tokens: Tokens {
+                accounts,
+                single_sign_on_life_s: oidc.and_then(|oidc| oidc.token_life_s()),
+            },
             links,
         })
     }
@@ -390,6 +408,7 @@ impl Core {
             links.clone(),
         )
         .await?;
+        let shells = Arc::new(shells);
         let inherited = Arc::new(InheritedFiles {
             store: self.store.clone(),
             contents: content.stored.clone(),
@@ -411,7 +430,7 @@ impl Core {
                 quotas: content.quotas.clone(),
                 monitor: cluster.monitor.clone(),
                 links: links.clone(),
-                shells: shells.into(),
+                shells: shells.clone(),
                 next_id: AtomicU64::default(),
             },
             task_files: Arc::new(TaskFiles {
@@ -422,6 +441,7 @@ impl Core {
                 quotas: content.quotas.clone(),
                 pieces: content.pieces.clone(),
                 inherited: inherited.clone(),
+                shells,
             }),
             node_files: Arc::new(NodeFiles {
                 store: self.store.clone(),
@@ -463,7 +483,9 @@ impl Core {
             feed: self.feed.clone(),
             running: self.running.clone(),
         });
+
         let templates = Arc::new(Templates {
+            environments: self.environments(content),
             store: self.store.clone(),
             audit: self.audit.clone(),
             contents: content.stored.clone(),
@@ -542,6 +564,7 @@ impl Core {
             inherited: workers.inherited.clone(),
             jobs: jobs.clone(),
             drafts: drafts.clone(),
+            environments: drafts.templates.environments.clone(),
             builds: BuildReuse {
                 store: self.store.clone(),
                 settings: self.settings.clone(),

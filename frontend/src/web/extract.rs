@@ -53,6 +53,11 @@ pub(crate) fn parse_job_id(text: &str) -> Result<JobId> {
 /// Returns the browser's time zone, if the server knows it. Every page's script leaves the zone in
 /// a cookie, since a link cannot say in which zone its reader is.
 pub(crate) fn browser_time_zone(headers: &HeaderMap) -> Option<String> {
+    cookie(headers, "skep_zone").filter(|zone| skep_engine::time_zone(Some(zone)).is_ok())
+}
+
+/// Returns the value of the request's first cookie with this name.
+pub(crate) fn cookie(headers: &HeaderMap, name: &str) -> Option<String> {
     let lines = headers
         .get_all(header::COOKIE)
         .into_iter()
@@ -60,7 +65,6 @@ pub(crate) fn browser_time_zone(headers: &HeaderMap) -> Option<String> {
     let cookie = lines
         .flat_map(Cookie::split_parse)
         .flatten()
-        .find(|cookie| cookie.name() == "skep_zone")?;
-    let is_known = skep_engine::time_zone(Some(cookie.value())).is_ok();
-    is_known.then(|| cookie.value().to_owned())
+        .find(|cookie| cookie.name() == name)?;
+    Some(cookie.value().to_owned())
 }

@@ -69,6 +69,7 @@ fn status_and_code(error: &Error) -> (StatusCode, &'static str) {
         Error::Throttled(_) => (StatusCode::TOO_MANY_REQUESTS, "throttled"),
         Error::TooManyConnections(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_connections"),
         Error::DirectoryDown => (StatusCode::SERVICE_UNAVAILABLE, "directory_down"),
+        Error::ProviderDown => (StatusCode::SERVICE_UNAVAILABLE, "provider_down"),
         Error::DiskFull => (StatusCode::INSUFFICIENT_STORAGE, "disk_full"),
         Error::Damaged(_) => (StatusCode::INTERNAL_SERVER_ERROR, "damaged"),
         Error::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),

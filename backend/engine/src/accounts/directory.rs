@@ -8,10 +8,9 @@ use std::time::Duration;
 
 use skep_model::records::NewAccount;
 use skep_model::{Account, AccountSource, Role, User, UserName};
-use skep_queue::UserChanges;
-use skep_store::AccountChange;
 
 use crate::accounts::Accounts;
+use crate::accounts::following::Standing;
 use crate::accounts::ldap::{DirectoryEntry, LdapClient};
 use crate::queue::commands::{Command, QueueHandle};
 use crate::support::now;
@@ -83,9 +82,9 @@ impl DirectorySync {
         let Some(namesake) = self.accounts.store.account(&entry.name).await? else {
             return Ok(None);
         };
-        if namesake.source == AccountSource::Local {
+        if namesake.source != AccountSource::Directory {
             return Err(Error::Forbidden(
-                "Your name in the directory is that of a local account here. Ask the cluster's admin.",
+                "Your name in the directory is that of another account here. Ask the cluster's admin.",
             ));
         }
 
@@ -155,83 +154,23 @@ impl DirectorySync {
             ),
         }
 
-        let mut change = AccountChange {
-            has_left: account.has_left.then_some(false),
-            ..Default::default()
+        let settings = &self.ldap.settings;
+        let standing = Standing {
+            authority: "directory",
+            email: entry.mail.as_deref().and_then(|mail| mail.parse().ok()),
+            role: (!settings.admin_groups.is_empty()).then_some(role),
+            groups: &entry.groups,
+            group_names: &settings.groups,
         };
-        if account.email.is_none() {
-            change.email = entry
-                .mail
-                .as_deref()
-                .and_then(|mail| mail.parse().ok())
-                .map(Some);
-        }
-        if change.has_left.is_some() || change.email.is_some() {
-            self.accounts.change(user, change).await?;
-        }
-
-        if !self.ldap.settings.admin_groups.is_empty() && role != user.role {
-            let change = AccountChange {
-                role: Some(role),
-                ..Default::default()
-            };
-            // The last admin stays one.
-            if self
-                .accounts
-                .store
-                .change_account(user.id, &change)
-                .await?
-                .is_none()
-            {
-                self.accounts.access_changes.notify();
-                self.accounts
-                    .audit
-                    .record(
-                        user,
-                        "user_changed",
-                        format!("The directory's groups gave the role {role}."),
-                    )
-                    .await;
-            }
-        }
-
-        let mut memberships = UserChanges::default();
-        for (dn, group) in &self.ldap.settings.groups {
-            let list = if entry.groups.contains(dn) {
-                &mut memberships.joins
-            } else {
-                &mut memberships.leaves
-            };
-            list.push((user.name.clone(), group.clone()));
-        }
+        let memberships = self.accounts.follow(account, standing).await?;
         self.queue
             .ask(Command::ChangeUsers(memberships))
             .await
             .map(drop)
     }
 
-    /// Nothing is deleted, since a slip in the directory or in its settings may make everybody seem gone.
     async fn shut_out(&self, account: &Account) -> Result<()> {
-        if !account.has_left {
-            self.accounts
-                .change(
-                    &account.user,
-                    AccountChange {
-                        has_left: Some(true),
-                        ..Default::default()
-                    },
-                )
-                .await?;
-            let message = format!(
-                "The directory no longer lets {} in, so their logins and tokens do not work.",
-                account.user.name
-            );
-            self.accounts
-                .audit
-                .record_as(None, "user_left", message)
-                .await;
-        }
-        Ok(())
+        self.accounts.mark_as_left(account, "directory").await
     }
 
     pub(crate) async fn keep_rechecking(self: Arc<Self>) {

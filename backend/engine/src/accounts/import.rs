@@ -17,6 +17,7 @@ use crate::accounts::password_links::{PasswordLinks, new_link};
 use crate::accounts::passwords::check_strength;
 use crate::queue::commands::{Command, QueueHandle};
 use crate::queue::feed::QueueFeed;
+use crate::settings::Settings;
 use crate::support::text::non_blank;
 use crate::support::{now, to_the_end};
 use crate::{Error, Result};
@@ -26,8 +27,7 @@ pub struct ClassImport {
     pub(crate) links: Arc<PasswordLinks>,
     pub(crate) queue: QueueHandle,
     pub(crate) feed: Arc<QueueFeed>,
-    /// A new user without a password then logs in through the directory.
-    pub(crate) has_directory: bool,
+    pub(crate) settings: Arc<Settings>,
 }
 
 /// Indexes accounts by their names and addresses in lower case. An address counts only if it is confirmed,
@@ -301,9 +301,16 @@ impl ClassImport {
             shares: person.shares.unwrap_or(1),
             ..NewAccount::local(person.name, person.role, now())
         };
+        // A first login must be able to find the account, by its name or by its address.
+        let awaits_provider = self
+            .settings
+            .oidc
+            .as_ref()
+            .is_some_and(|oidc| oidc.trust_names || account.email.is_some());
         match person.password {
             Some(_) => {}
-            None if self.has_directory => account.source = AccountSource::Directory,
+            None if self.settings.ldap.is_some() => account.source = AccountSource::Directory,
+            None if awaits_provider => account.source = AccountSource::Oidc,
             None => account.link = Some(new_link()),
         }
         account

@@ -10,7 +10,7 @@ use skep_store::{AccountChange, LoginRecord, Sessions};
 use tokio::sync::watch;
 
 use crate::accounts::directory::DirectorySync;
-use crate::accounts::{Accounts, name_taken};
+use crate::accounts::{Accounts, DISABLED, name_taken};
 use crate::support::now;
 use crate::support::secrets::{is_same_secret, new_secret};
 use crate::{Error, Result};
@@ -18,6 +18,7 @@ use crate::{Error, Result};
 pub struct Logins {
     accounts: Arc<Accounts>,
     directory: Option<Arc<DirectorySync>>,
+    has_single_sign_on: bool,
     /// The secret in the link that makes the first admin, until that has been used.
     setup_token: tokio::sync::Mutex<Option<String>>,
 }
@@ -26,12 +27,14 @@ impl Logins {
     pub(crate) async fn new(
         accounts: Arc<Accounts>,
         directory: Option<Arc<DirectorySync>>,
+        has_single_sign_on: bool,
     ) -> skep_store::Result<Self> {
         let needs_admin = !accounts.store.an_admin_has_a_password().await?;
         let setup_token = needs_admin.then(|| new_secret("setup")).into();
         Ok(Self {
             accounts,
             directory,
+            has_single_sign_on,
             setup_token,
         })
     }
@@ -72,12 +75,12 @@ impl Logins {
         }
 
         let store = &self.accounts.store;
-        let admin = match store
-            .user_named(name.as_str())
-            .await?
-            .filter(User::is_admin)
+        // An admin whom the provider's groups have made is somebody, whose account must stay theirs.
+        let namesake = store.account(name.as_str()).await?;
+        let admin = match namesake
+            .filter(|account| account.user.is_admin() && account.identity.is_none())
         {
-            Some(admin) => {
+            Some(Account { user: admin, .. }) => {
                 let change = AccountChange {
                     password_hash,
                     disabled: Some(false),
@@ -119,9 +122,7 @@ impl Logins {
             .authenticate(name, known.as_ref(), password, from)
             .await
         {
-            Ok(Some(account)) if account.disabled => {
-                Error::Forbidden("This account is disabled. Ask the cluster's admin.")
-            }
+            Ok(Some(account)) if account.disabled => DISABLED,
             Ok(Some(Account { user, .. })) => {
                 store.note_login(user.id, now()).await?;
                 audit
@@ -129,6 +130,10 @@ impl Logins {
                     .await;
                 return Ok(user);
             }
+            Ok(None) if self.has_single_sign_on => Error::Unauthenticated(
+                "The name or the password is wrong. With single sign-on you have no password here: \
+                 use its button, or \"skep login --sso\".",
+            ),
             Ok(None) => Error::Unauthenticated("The name or the password is wrong."),
             Err(refusal @ Error::Forbidden(_)) => refusal,
             Err(other) => return Err(other),
@@ -141,7 +146,7 @@ impl Logins {
         Err(refusal)
     }
 
-    /// A local account's password is never sent to the directory.
+    /// What is typed for an account of another source is never sent to the directory.
     async fn authenticate(
         &self,
         name: &str,
@@ -149,9 +154,10 @@ impl Logins {
         password: String,
         from: IpAddr,
     ) -> Result<Option<Account>> {
-        let is_local = known.is_some_and(|account| account.source == AccountSource::Local);
+        let may_be_in_directory =
+            known.is_none_or(|account| account.source == AccountSource::Directory);
         match &self.directory {
-            Some(directory) if !is_local => {
+            Some(directory) if may_be_in_directory => {
                 let check = directory.log_in(name, &password);
                 self.accounts
                     .passwords

@@ -1,10 +1,12 @@
 //! Users' accounts, and the ways into them.
 
 pub(crate) mod directory;
+mod following;
 pub(crate) mod import;
 pub(crate) mod ldap;
 pub(crate) mod logins;
 pub(crate) mod offline;
+pub(crate) mod oidc;
 pub(crate) mod password_links;
 pub(crate) mod passwords;
 pub(crate) mod tokens;
@@ -36,6 +38,9 @@ pub(crate) struct Accounts {
 pub(crate) const SHUT_OUT_MEANWHILE: Error =
     Error::Unauthenticated("The account was disabled or given a new password meanwhile.");
 
+pub(crate) const DISABLED: Error =
+    Error::Forbidden("This account is disabled. Ask the cluster's admin.");
+
 pub(crate) fn name_taken(name: &UserName) -> Error {
     Error::NameTaken(format!("There is already a user named {name}."))
 }
@@ -51,13 +56,16 @@ pub(crate) fn require_enabled(account: &Account) -> Result<()> {
 }
 
 pub(crate) fn require_local(account: &Account) -> Result<()> {
-    if account.source != AccountSource::Local {
-        return Err(Error::WrongState(format!(
-            "The password of {} is the directory's, and is changed there.",
-            account.user.name
-        )));
+    let name = &account.user.name;
+    match account.source {
+        AccountSource::Local => Ok(()),
+        AccountSource::Directory => Err(Error::WrongState(format!(
+            "The password of {name} is the directory's, and is changed there."
+        ))),
+        AccountSource::Oidc => Err(Error::WrongState(format!(
+            "{name} logs in through single sign-on, and has no password here."
+        ))),
     }
-    Ok(())
 }
 
 impl Accounts {

@@ -36,6 +36,8 @@ pub(crate) struct Passwords {
     hashing: Semaphore,
     /// Logins through the directory queue apart, so that a directory that hangs does not keep local admins out.
     asking_directory: Semaphore,
+    /// Logins through single sign-on queue apart for the same reason.
+    asking_provider: Semaphore,
     failures_by_name: DefaultKeyedRateLimiter<Guesser>,
     failures_by_address: DefaultKeyedRateLimiter<Guesser>,
     barred_until: Mutex<HashMap<Guesser, Instant>>,
@@ -52,6 +54,7 @@ impl Default for Passwords {
         Self {
             hashing: Semaphore::new(2),
             asking_directory: Semaphore::new(8),
+            asking_provider: Semaphore::new(32),
             failures_by_name: limiter(5, 30),
             // A whole class may sit behind one address.
             failures_by_address: limiter(100, 2),
@@ -121,6 +124,7 @@ impl Passwords {
         let line = match source {
             AccountSource::Local => &self.hashing,
             AccountSource::Directory => &self.asking_directory,
+            AccountSource::Oidc => &self.asking_provider,
         };
         let _permit = line.acquire().await;
         // Guesses that were sent all at once have all passed the first check.

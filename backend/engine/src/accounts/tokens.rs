@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use skep_model::{Action, User};
+use skep_model::{AccountSource, Action, User};
 use skep_protocol::rest::{CreatedToken, NewToken, Token};
 use skep_store::TokenRecord;
 
@@ -14,6 +14,8 @@ use crate::{Error, Result};
 
 pub struct Tokens {
     pub(crate) accounts: Arc<Accounts>,
+    /// The longest life of a token of somebody who logs in through single sign-on.
+    pub(crate) single_sign_on_life_s: Option<u32>,
 }
 
 impl Tokens {
@@ -43,7 +45,13 @@ impl Tokens {
             ));
         }
 
-        let expires_at = new.expires_in_s.map(|life_s| now().plus_seconds(life_s));
+        let longest_s = if owner.source == AccountSource::Oidc {
+            self.single_sign_on_life_s
+        } else {
+            None
+        };
+        let life_s = new.expires_in_s.into_iter().chain(longest_s).min();
+        let expires_at = life_s.map(|life_s| now().plus_seconds(life_s));
         let token = new_secret("api");
         // The actor is as they were when they logged in. So a user who has been shut out since gets no token.
         let holder = if owner.user.id == actor.id {

@@ -19,11 +19,13 @@ use crate::accounts::{Accounts, SHUT_OUT_MEANWHILE, name_taken, require_local};
 use crate::mail::Outbox;
 use crate::queue::commands::{Command, QueueHandle};
 use crate::queue::feed::QueueFeed;
+use crate::settings::Settings;
 use crate::support::secrets::new_secret;
 use crate::support::{now, to_the_end};
 use crate::{Error, Result};
 
 pub struct Users {
+    pub(crate) settings: Arc<Settings>,
     pub(crate) accounts: Arc<Accounts>,
     pub(crate) links: Arc<PasswordLinks>,
     pub(crate) outbox: Arc<Outbox>,
@@ -47,6 +49,7 @@ fn user_view(actor: &User, account: Account, setup: &Setup) -> rest::User {
         name,
         role: account.user.role,
         source: account.source,
+        identity: account.identity,
         email: account.email,
         email_confirmed: account.email_is_confirmed,
         has_left: account.has_left,
@@ -93,10 +96,18 @@ fn describe_user_change(before: &Account, change: &UserChange) -> Vec<String> {
     {
         clauses.push(format!("shares {shares}"));
     }
-    if change.unlink {
+    if ends_single_sign_on(before, change) {
+        clauses.push("no longer linked to single sign-on".into());
+    } else if change.unlink {
         clauses.push("no longer tied to an entry of the directory".into());
     }
     clauses
+}
+
+/// Such an account becomes a local one. The link may have been to the wrong person, so its logins
+/// and tokens end.
+fn ends_single_sign_on(before: &Account, change: &UserChange) -> bool {
+    change.unlink && before.source == AccountSource::Oidc
 }
 
 /// Whoever has the earlier address must not get the account, so the store ends the link that went there.
@@ -186,6 +197,7 @@ impl Users {
             return Err(Error::invalid("shares must be at least 1."));
         }
 
+        let becomes_local = ends_single_sign_on(&before, &change);
         let account_change = AccountChange {
             role: change.role,
             email: change.email.clone(),
@@ -194,6 +206,8 @@ impl Users {
             home_quota_mb: change.home_quota_mb,
             shares: change.shares,
             unlinks: change.unlink,
+            source: becomes_local.then_some(AccountSource::Local),
+            shuts_out: becomes_local,
             ..AccountChange::default()
         };
         self.accounts.change(user, account_change).await?;

@@ -1,13 +1,13 @@
 //! Turns the names that a teacher gives into the names of accounts and of groups.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
 use skep_courses::rest::CourseChange;
-use skep_intake::{MAX_ROSTER_BYTES, read_students};
+use skep_intake::{MAX_ROSTER_BYTES, Person, read_students};
 use skep_model::words::join;
-use skep_model::{Action, User, UserName};
+use skep_model::{Account, AccountSource, Action, User, UserName};
 use skep_store::{CourseGroup, MAX_COURSE_MEMBERS, MemberLists, Store};
 
 use crate::access::{Resource, may};
@@ -78,16 +78,14 @@ impl MemberNames {
         check_length(&change.students, "students", MAX_COURSE_MEMBERS)?;
         check_length(&change.groups, "groups", MAX_GROUPS)?;
 
-        // A user of the directory gets an account only at their first login. And a student whom a
-        // class list has brought in may be named again.
-        let has_directory = self.settings.ldap.is_some();
+        // A student whom a class list has brought in may be named again.
         let earlier = match course {
             Some(course) if change.students.is_some() => self.store.course_students(course).await?,
             _ => Vec::new(),
         };
         let earlier =
             HashSet::<UserName>::from_iter(earlier.into_iter().map(|student| student.name));
-        let may_wait = |name: &UserName| has_directory || earlier.contains(name);
+        let may_wait = |name: &UserName| self.first_login_finds(name) || earlier.contains(name);
 
         let groups = change.groups.as_ref().map(|names| {
             names
@@ -101,6 +99,14 @@ impl MemberNames {
             students: self.users(change.students.as_deref(), may_wait).await?,
             groups: groups.transpose()?,
         })
+    }
+
+    /// Whether a place under this name goes to the right person when their first login makes their
+    /// account.
+    fn first_login_finds(&self, name: &UserName) -> bool {
+        let is_address = name.as_str().contains('@');
+        let oidc = self.settings.oidc.as_ref();
+        self.settings.ldap.is_some() || oidc.is_some_and(|oidc| oidc.trust_names || is_address)
     }
 
     /// Refuses a name that has no account, unless `may_wait` allows it to wait for one.
@@ -128,7 +134,7 @@ impl MemberNames {
         Ok(Some(names))
     }
 
-    /// Finds one of Skep's groups, or one that the directory will fill once its members log in.
+    /// Finds one of Skep's groups, or one that will fill once its members log in.
     ///
     /// A teacher is seldom in their class's group, so anybody may name any group. That must not
     /// show them who is in it, so it is listed only if they can see that anyway.
@@ -145,12 +151,20 @@ impl MemberNames {
             });
         }
 
-        let mut from_directory = self
+        let from_directory = self
             .settings
             .ldap
             .iter()
             .flat_map(|ldap| ldap.groups.values());
-        match from_directory.find(|name| name.as_str().eq_ignore_ascii_case(typed)) {
+        let from_provider = self
+            .settings
+            .oidc
+            .iter()
+            .flat_map(|oidc| oidc.groups.values());
+        match from_directory
+            .chain(from_provider)
+            .find(|name| name.as_str().eq_ignore_ascii_case(typed))
+        {
             Some(name) => Ok(CourseGroup {
                 name: name.to_string(),
                 is_listed: actor.is_admin(),
@@ -161,7 +175,36 @@ impl MemberNames {
         }
     }
 
-    /// Reads a class list. A row is an account's if it has that account's name, or else its address.
+    /// Returns the account of a class list's row, and the name under which the row is enrolled.
+    ///
+    /// A row is an account's if it has that account's name, or else its address. Where users of
+    /// single sign-on may choose their names, only an address says who they are.
+    fn place_of<'a>(
+        &self,
+        person: Person,
+        known: &HashMap<String, &'a Account>,
+    ) -> (Option<&'a Account>, UserName) {
+        let names_are_chosen = self
+            .settings
+            .oidc
+            .as_ref()
+            .is_some_and(|oidc| !oidc.trust_names);
+        let address = person.email.as_ref().map(|email| email.as_str());
+        let goes_by_address = names_are_chosen && address.is_some();
+
+        let find = |key: &str| known.get(&key.to_lowercase()).copied();
+        let namesake = find(person.name.as_str())
+            .filter(|account| !goes_by_address || account.source != AccountSource::Oidc);
+        if let Some(account) = namesake.or_else(|| find(address?)) {
+            return (Some(account), account.user.name.clone());
+        }
+        match address.map(str::parse) {
+            Some(Ok(address)) if goes_by_address => (None, address),
+            _ => (None, person.name),
+        }
+    }
+
+    /// Reads a class list.
     pub async fn class_list(&self, bytes: &[u8]) -> Result<ClassList> {
         if bytes.len() > MAX_ROSTER_BYTES {
             return Err(Error::TooLarge(format!(
@@ -176,10 +219,7 @@ impl MemberNames {
         let mut list = ClassList::default();
         let mut seen = HashSet::new();
         for person in roster.people {
-            let find = |key: &str| known.get(&key.to_lowercase());
-            let account =
-                find(person.name.as_str()).or_else(|| find(person.email.as_ref()?.as_str()));
-            let name = account.map_or(person.name, |account| account.user.name.clone());
+            let (account, name) = self.place_of(person, &known);
             if !seen.insert(name.clone()) {
                 continue;
             }

@@ -65,6 +65,8 @@ pub struct Settings {
     pub shell_idle_time: Option<u32>,
     #[serde(deserialize_with = "duration")]
     pub notebook_idle_time: Option<u32>,
+    /// A notebook that names no environment gets this published one.
+    pub notebook_environment: Option<skep_model::Name>,
     pub notebook_url: Option<NotebookUrl>,
     pub notebook_ports: Option<PortRange>,
     pub array_limit: NonZeroU32,
@@ -183,6 +185,7 @@ impl Default for Settings {
             shell_memory_mb: positive(1024),
             shell_idle_time: Some(2 * 3600),
             notebook_idle_time: Some(30 * 60),
+            notebook_environment: None,
             notebook_url: None,
             notebook_ports: None,
             array_limit: positive(10_000),

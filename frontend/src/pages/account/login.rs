@@ -9,7 +9,8 @@ use skep_engine::{Engine, Error};
 use crate::web::error::FormError;
 use crate::web::extract::{Path, Query};
 use crate::web::forms::{Posted, PostedAnonymously};
-use crate::web::page::{Result, redirect};
+use crate::web::page::{Result, redirect, url_with_query};
+use crate::web::root::ROOT;
 use crate::web::session::Browser;
 
 #[derive(Default, Deserialize)]
@@ -18,7 +19,39 @@ pub(super) struct LoginForm {
     name: String,
     password: String,
     /// The URL to go to after the login.
-    next: String,
+    pub next: String,
+}
+
+impl LoginForm {
+    pub fn leading_to(next: String) -> Self {
+        Self {
+            next,
+            ..Self::default()
+        }
+    }
+}
+
+/// The link that begins a login through single sign-on.
+struct ProviderLink<'a> {
+    label: &'a str,
+    url: String,
+}
+
+impl<'a> ProviderLink<'a> {
+    /// The provider sends the browser back to `public_url`. The login must begin there too, or its
+    /// cookie would belong to another host.
+    fn new(engine: &'a Engine, next: &str) -> Option<Self> {
+        let settings = &engine.settings;
+        let origin = settings
+            .public_url
+            .as_ref()
+            .map(|url| url.origin().ascii_serialization());
+        let path = url_with_query("/login/sso", &[("next", on_this_site(next))]);
+        Some(Self {
+            label: &settings.oidc.as_ref()?.label,
+            url: format!("{}{ROOT}{path}", origin.unwrap_or_default()),
+        })
+    }
 }
 
 #[derive(Template)]
@@ -27,14 +60,20 @@ struct LoginPage<'a> {
     form: &'a LoginForm,
     form_error: &'a FormError,
     awaits_setup: bool,
+    provider: Option<ProviderLink<'a>>,
 }
 
-async fn login_page(engine: &Engine, form: &LoginForm, form_error: &FormError) -> Result {
+pub(super) async fn login_page(
+    engine: &Engine,
+    form: &LoginForm,
+    form_error: &FormError,
+) -> Result {
     let awaits_setup = engine.accounts.logins.setup_token().await?.is_some();
     Ok(form_error.respond(&LoginPage {
         form,
         form_error,
         awaits_setup,
+        provider: ProviderLink::new(engine, &form.next),
     }))
 }
 
@@ -65,7 +104,7 @@ pub(super) async fn log_in(
 
 /// Returns `next` if it is a path on this site, and otherwise the first page. A link to the login
 /// page must not be able to lead to another site afterwards.
-fn on_this_site(next: &str) -> &str {
+pub(super) fn on_this_site(next: &str) -> &str {
     let is_plain = next
         .bytes()
         .all(|byte| byte.is_ascii_graphic() && byte != b'\\');

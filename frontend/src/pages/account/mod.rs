@@ -1,6 +1,7 @@
 //! Logging in, a user's own page, and API tokens.
 
 mod login;
+mod single_sign_on;
 mod tokens;
 mod user;
 
@@ -16,6 +17,8 @@ pub(super) fn routes() -> Router<Engine> {
         .route("/tokens", get(tokens::list).post(tokens::add))
         .route("/tokens/{id}/revoke", post(tokens::revoke))
         .route("/login", get(login::login_form).post(login::log_in))
+        .route("/login/sso", get(single_sign_on::begin))
+        .route("/login/sso/callback", get(single_sign_on::finish))
         .route("/logout", post(login::log_out))
         .route("/setup/{token}", get(login::setup_form).post(login::set_up))
         .route(

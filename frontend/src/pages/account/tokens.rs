@@ -4,6 +4,7 @@ use askama::Template;
 use axum::extract::State;
 use skep_api::PublicUrl;
 use skep_engine::Engine;
+use skep_model::{AccountSource, words};
 use skep_protocol::rest::{CreatedToken, NewToken, Token};
 
 use crate::web::error::FormError;
@@ -14,6 +15,12 @@ use crate::web::page::{Result, html};
 use crate::web::session::Visitor;
 
 const DAY_S: u32 = 24 * 3600;
+const LIVES: [(u16, &str); 4] = [
+    (7, "in a week"),
+    (30, "in 30 days"),
+    (180, "in 180 days"),
+    (365, "in a year"),
+];
 
 #[derive(Default, serde::Deserialize)]
 pub(super) struct TokenForm {
@@ -29,6 +36,8 @@ struct TokensPage<'a> {
     visitor: Visitor,
     site: String,
     pin: Option<&'a str>,
+    /// This is set for a user of single sign-on. It is the most days that a token lasts, or 0.
+    single_sign_on_days: Option<u16>,
     tokens: Vec<Token>,
     created: Option<CreatedToken>,
     form: TokenForm,
@@ -36,9 +45,33 @@ struct TokensPage<'a> {
 }
 
 impl<'a> TokensPage<'a> {
+    /// Lists the lives that a new token may have, each with its words. The first is the longest.
+    fn lives(&self) -> Vec<(String, String)> {
+        let limit = self.single_sign_on_days.filter(|days| *days > 0);
+        let mut lives = vec![match limit {
+            Some(days) => (
+                days.to_string(),
+                format!("in {}", words::count(days, "day")),
+            ),
+            None => (String::new(), "never".to_owned()),
+        }];
+        for (days, label) in LIVES {
+            if limit.is_none_or(|limit| days < limit) {
+                lives.push((days.to_string(), label.to_owned()));
+            }
+        }
+        lives
+    }
+
     async fn load(engine: &'a Engine, visitor: Visitor, site: String) -> Result<Self> {
         let user = &visitor.user;
+        let account = engine.accounts.users.get(user, user.name.as_str()).await?;
+        let single_sign_on_days = match (&engine.settings.oidc, account.source) {
+            (Some(oidc), AccountSource::Oidc) => Some(oidc.token_days),
+            _ => None,
+        };
         Ok(Self {
+            single_sign_on_days,
             tokens: engine
                 .accounts
                 .tokens

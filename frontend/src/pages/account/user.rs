@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use skep_api::PublicUrl;
 use skep_engine::Engine;
 use skep_model::{AccountSource, Action, parse_memory_mb, words};
-use skep_protocol::rest::{BrowserLogin, NewPassword, PasswordLink, Token, User, UserChange};
+use skep_protocol::rest::{
+    BrowserLogin, NewIdentity, NewPassword, PasswordLink, Token, User, UserChange,
+};
 
 use super::login::confirmed_password;
 use crate::web::error::FormError;
@@ -80,6 +82,9 @@ struct AccountPage {
     form: ProfileForm,
     default_quota_mb: u64,
     sends_mail: bool,
+    has_single_sign_on: bool,
+    /// The subject that was typed in a form that was refused.
+    subject: String,
     link: Option<PasswordLink>,
     form_error: FormError,
 }
@@ -104,6 +109,8 @@ impl AccountPage {
             form: ProfileForm::of(&user),
             default_quota_mb: engine.content.quotas.default_bytes() >> 20,
             sends_mail: engine.settings.mail.is_some(),
+            has_single_sign_on: engine.settings.oidc.is_some(),
+            subject: String::new(),
             link: None,
             form_error: FormError::NONE,
             visitor,
@@ -169,6 +176,7 @@ pub(super) async fn confirm_address(
 pub(super) enum AccountAction {
     Save,
     ConfirmAddress,
+    LinkIdentity,
     Unlink,
     Disable,
     Enable,
@@ -187,6 +195,7 @@ struct ActionForm {
     original: Option<String>,
     /// The id of the login to end, or of the token to revoke.
     id: String,
+    subject: String,
     current: String,
     password: String,
     repeat: String,
@@ -226,14 +235,8 @@ impl AccountRequest<'_> {
                 return Ok(Outcome::Deleted);
             }
             AccountAction::ConfirmAddress => self.confirm_address().await?,
-            AccountAction::Unlink => {
-                self.change(UserChange {
-                    unlink: true,
-                    ..UserChange::default()
-                })
-                .await?;
-                "The account goes to the next login under its name."
-            }
+            AccountAction::LinkIdentity => self.link_identity().await?,
+            AccountAction::Unlink => self.unlink().await?,
             AccountAction::Disable => {
                 self.set_disabled(true).await?;
                 "Disabled. Their logins and tokens have ended; their jobs go on."
@@ -292,6 +295,30 @@ impl AccountRequest<'_> {
             Ok("The address is confirmed.")
         } else {
             Ok("The link is being mailed.")
+        }
+    }
+
+    async fn link_identity(&self) -> skep_engine::Result<&'static str> {
+        let new = NewIdentity {
+            subject: Some(self.form.subject.clone()),
+        };
+        let users = &self.engine.accounts.users;
+        match users.link(self.actor, self.name, &new).await?.identity {
+            Some(_) => Ok("Linked. They log in through single sign-on."),
+            None => Ok("The account waits for their first login through single sign-on."),
+        }
+    }
+
+    async fn unlink(&self) -> skep_engine::Result<&'static str> {
+        let change = UserChange {
+            unlink: true,
+            ..UserChange::default()
+        };
+        match self.change(change).await?.source {
+            AccountSource::Local => {
+                Ok("The account is a local one. To let them in, make a password link.")
+            }
+            _ => Ok("The account goes to the next login under its name."),
         }
     }
 
@@ -354,7 +381,9 @@ pub(super) async fn act(
             ))
         }
         Err(error) => {
+            let subject = request.form.subject;
             let mut page = AccountPage::load(&engine, visitor, &browser, &name).await?;
+            page.subject = subject;
             page.form = profile.or(page.form);
             page.form_error = error.into();
             Ok(page.form_error.respond(&page))
