@@ -32,6 +32,9 @@ pub enum Command {
         /// Where one more MPI is installed; may be repeated.
         #[arg(long, value_name = "PREFIX")]
         mpi: Vec<PathBuf>,
+        /// A card that is declared by hand, as for "skep worker"; may be repeated.
+        #[arg(long, value_name = "MODEL=DEVICE")]
+        gpu: Vec<skep_worker::DeclaredGpu>,
         /// The folder that this node shares with others, if any.
         #[arg(long, value_name = "DIR")]
         shared_storage: Option<PathBuf>,
@@ -100,6 +103,7 @@ impl Command {
                 Some(Path::new(PACKAGED_CONFIG))
             }
             Self::Worker(options) => options.config.as_deref(),
+            Self::Admin(command) => command.config_file(),
             Self::Simulate(options) => options.config.as_deref(),
             _ => None,
         }
@@ -110,14 +114,16 @@ impl Command {
             Self::User(command) => return skep_cli::run(command).await,
             Self::Server(options) => server::run(options, config).await?,
             Self::Worker(options) => run_worker(options, config.process.worker).await?,
-            Self::Admin(command) => skep_ops::admin(command).await?,
+            Self::Admin(command) => skep_ops::admin(command, &config.settings).await?,
             Self::Simulate(options) => skep_ops::simulate::run(options, config.settings.scheduler)?,
             Self::Doctor {
                 mpi,
+                gpu,
                 shared_storage,
             } => {
                 let options = skep_worker::Options {
                     mpi,
+                    gpu,
                     shared_storage,
                     ..Default::default()
                 };

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use bytesize::ByteSize;
+use skep_engine::Settings;
 use skep_model::words::count;
 use skep_model::{UserName, parse_duration};
 use skep_protocol::worker::with_pin;
@@ -48,6 +49,12 @@ enum Command {
     },
     /// Verify the database, every stored file and every log, also while the server runs.
     Check,
+    /// Try the settings of single sign-on against the provider.
+    CheckSso {
+        /// The server's file of settings.
+        #[arg(long, value_name = "FILE", default_value = "/etc/skep/skep.toml")]
+        config: PathBuf,
+    },
     /// Unpack a backup into a data folder that holds no cluster.
     Restore {
         /// The backup, or - for standard input.
@@ -55,13 +62,25 @@ enum Command {
     },
 }
 
-pub async fn admin(Admin { command, data }: Admin) -> anyhow::Result<()> {
+impl Admin {
+    pub fn config_file(&self) -> Option<&Path> {
+        match &self.command {
+            Command::CheckSso { config } => Some(config),
+            _ => None,
+        }
+    }
+}
+
+pub async fn admin(Admin { command, data }: Admin, settings: &Settings) -> anyhow::Result<()> {
     let data = &crate::data_folder(data, "server")?;
     let database = data.join(skep_store::DATABASE);
     let has_cluster = database.try_exists().with_context(|| cannot_use(data))?;
-    let can_make_cluster = matches!(command, Command::Token | Command::Restore { .. });
+    let needs_no_cluster = matches!(
+        command,
+        Command::Token | Command::Restore { .. } | Command::CheckSso { .. }
+    );
     ensure!(
-        has_cluster || can_make_cluster,
+        has_cluster || needs_no_cluster,
         "{} holds no cluster. Say where it is with --data.",
         data.display()
     );
@@ -72,6 +91,7 @@ pub async fn admin(Admin { command, data }: Admin) -> anyhow::Result<()> {
         Command::Recover { name } => recover(data, name).await,
         Command::Backup { file } => back_up(data, &file).await,
         Command::Check => check(data).await,
+        Command::CheckSso { .. } => crate::single_sign_on::check(settings).await,
         Command::Restore { file } => restore(data, &file).await,
     }
 }

@@ -4,6 +4,7 @@ mod admin;
 mod doctor;
 mod service;
 pub mod simulate;
+mod single_sign_on;
 pub mod tls;
 
 use std::path::PathBuf;

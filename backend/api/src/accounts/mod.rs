@@ -13,6 +13,7 @@ pub(crate) fn routes() -> OpenApiRouter<Engine> {
         .routes(routes!(users::add, users::list))
         .routes(routes!(users::me))
         .routes(routes!(users::show, users::change, users::delete))
+        .routes(routes!(users::link))
         .routes(routes!(users::import))
         .routes(routes!(logins::login))
         .routes(routes!(logins::add_token, logins::tokens))

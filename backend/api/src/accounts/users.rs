@@ -5,7 +5,7 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
 use skep_engine::{Engine, MAX_ROSTER_BYTES};
-use skep_protocol::rest::{Import, ImportOptions, List, NewUser, User, UserChange};
+use skep_protocol::rest::{Import, ImportOptions, List, NewIdentity, NewUser, User, UserChange};
 
 use crate::http::caller::Caller;
 use crate::http::extract::{JsonBody, Path, PublicUrl, Query, read_body};
@@ -107,6 +107,22 @@ pub(super) async fn change(
         .change(&user, &name, change, &site)
         .await?;
     Ok(Json(account))
+}
+
+/// Link a user to single sign-on.
+///
+/// Only admins may do this. The user's password and browser logins end. To undo it, change the user
+/// with `unlink`.
+#[utoipa::path(put, path = "/api/v1/users/{name}/identity", tag = "users",
+    operation_id = "link_user", params(("name" = String, Path)), request_body = Option<NewIdentity>,
+    responses((status = 200, description = "The user.", body = User)))]
+pub(super) async fn link(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(name): Path<String>,
+    JsonBody(new): JsonBody<NewIdentity>,
+) -> Result<Json<User>> {
+    Ok(Json(engine.accounts.users.link(&user, &name, &new).await?))
 }
 
 /// Delete a user who has had no jobs.

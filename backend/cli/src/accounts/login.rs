@@ -26,6 +26,9 @@ pub struct Options {
     /// Save this API token, in place of giving a name and password.
     #[arg(long, conflicts_with = "user")]
     token: Option<String>,
+    /// Log in through single sign-on: make a token in a browser, and paste it when asked.
+    #[arg(long, conflicts_with_all = ["user", "token"])]
+    sso: bool,
     /// Trust the certificate with this SHA-256 fingerprint, and no other.
     #[arg(long, env = "SKEP_PIN", value_name = "FINGERPRINT")]
     pin: Option<Pin>,
@@ -36,10 +39,12 @@ pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
         url,
         user,
         token,
+        sso,
         pin,
     } = options;
     let token = match token {
         Some(token) => token.trim().to_owned(),
+        None if sso => token_from_browser(&url)?,
         None => token_for_password(&url, &pin, user).await?,
     };
     let me = Client::new(url.clone(), pin.clone(), Some(&token))?
@@ -53,6 +58,21 @@ pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
         .with_context(|| format!("Cannot write {}", path.display()))?;
     eprintln!("Logged in to {} as {}.", login.url, me.name);
     Ok(())
+}
+
+/// The browser may be on another machine, as when this runs over SSH, so the user carries the token.
+fn token_from_browser(url: &Url) -> anyhow::Result<String> {
+    let site = url.as_str().trim_end_matches('/');
+    eprintln!("Open this page, log in, and make a token:\n\n    {site}/tokens\n");
+    Ok(token_in(&read_password("Paste it here: ")?).to_owned())
+}
+
+/// Finds the token in what was pasted. The page's Copy button gives a whole `export` line.
+fn token_in(pasted: &str) -> &str {
+    let mut words = pasted.split_whitespace();
+    words
+        .find_map(|word| word.strip_prefix("SKEP_TOKEN="))
+        .unwrap_or(pasted.trim())
 }
 
 async fn token_for_password(

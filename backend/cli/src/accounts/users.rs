@@ -7,7 +7,9 @@ use anyhow::Context;
 use skep_client::Client;
 use skep_model::words::{join, mebibytes};
 use skep_model::{Email, Invalid, Role, UserName, parse_memory_mb};
-use skep_protocol::rest::{ImportOptions, ImportedUser, NewUser, PasswordLink, User, UserChange};
+use skep_protocol::rest::{
+    ImportOptions, ImportedUser, NewIdentity, NewUser, PasswordLink, User, UserChange,
+};
 
 use super::prompt::new_password;
 use crate::output::{Clock, Table, or_blank, print, print_json, print_list};
@@ -35,8 +37,16 @@ enum Command {
     Disable { name: UserName },
     /// Let them in again.
     Enable { name: UserName },
-    /// Untie them from their entry in the directory, so that the next entry with their name gets
-    /// the account.
+    /// Have them log in through single sign-on, in place of a password.
+    Link {
+        name: UserName,
+        /// The provider's id of them. Without it, the account goes to the first login with its
+        /// confirmed address, or with its name if names are trusted.
+        #[arg(long, value_name = "SUB")]
+        subject: Option<String>,
+    },
+    /// Untie them from single sign-on, which leaves a local account without a password. Or untie
+    /// them from the directory, so that the next entry with their name gets the account.
     Unlink { name: UserName },
     /// Print a link with which they choose a new password.
     Reset { name: UserName },
@@ -118,6 +128,7 @@ pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
         Command::Set(flags) => set(client, flags).await,
         Command::Disable { name } => set_disabled(client, &name, true).await,
         Command::Enable { name } => set_disabled(client, &name, false).await,
+        Command::Link { name, subject } => link(client, &name, subject, as_json).await,
         Command::Unlink { name } => unlink(client, &name).await,
         Command::Reset { name } => reset_password(client, &name, as_json).await,
         Command::Delete { name } => Ok(client.delete_user(&name).await?),
@@ -168,6 +179,21 @@ async fn set_disabled(client: &Client, name: &UserName, is_disabled: bool) -> an
         ..UserChange::default()
     };
     client.change_user(name, &change).await?;
+    Ok(())
+}
+
+async fn link(
+    client: &Client,
+    name: &UserName,
+    subject: Option<String>,
+    as_json: bool,
+) -> anyhow::Result<()> {
+    let user = client.link_user(name, &NewIdentity { subject }).await?;
+    if as_json {
+        print_json(&user)?;
+    } else if user.identity.is_none() {
+        eprintln!("{name} waits for a first login through single sign-on.");
+    }
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use reqwest::Method;
 use skep_model::UserName;
 use skep_protocol::rest::{
     AuditEntry, AuditFilter, BrowserLogin, CreatedToken, Import, ImportOptions, List, Login,
-    NewPassword, NewToken, NewUser, Notice, PasswordLink, Token, User, UserChange,
+    NewIdentity, NewPassword, NewToken, NewUser, Notice, PasswordLink, Token, User, UserChange,
 };
 
 use crate::{Client, Error};
@@ -36,6 +36,11 @@ impl Client {
             .api(Method::PATCH, &format!("users/{name}"))
             .json(change);
         self.json(request).await
+    }
+
+    pub async fn link_user(&self, name: &UserName, new: &NewIdentity) -> Result<User, Error> {
+        let request = self.api(Method::PUT, &format!("users/{name}/identity"));
+        self.json(request.json(new)).await
     }
 
     pub async fn delete_user(&self, name: &UserName) -> Result<(), Error> {
