@@ -24,7 +24,7 @@ deb: packages-deb
 
 test: test-rust test-browser
 
-test-rust: packages-test
+test-rust: packages-test node_modules frontend/node_modules
 	cargo test --workspace --locked -- $(ROOT_TESTS)
 
 # The unit and in-process tests, which are a part of test-rust.
@@ -58,7 +58,7 @@ format: node_modules
 	npx biome check --write
 
 bench: packages-bench
-	cargo bench --locked --workspace --bench pass --bench peers --bench watch --bench fleet --bench terminals --bench courses
+	cargo bench --locked --workspace --bench pass --bench peers --bench watch --bench fleet --bench terminals --bench courses --bench notebooks --bench environments
 
 packages-deb packages-run packages-test packages-bench:
 	@scripts/install-packages $(@:packages-%=%)

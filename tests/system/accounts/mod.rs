@@ -6,4 +6,5 @@ mod imports;
 mod ldap;
 mod logins;
 mod mail;
+mod single_sign_on;
 mod users;

@@ -43,6 +43,10 @@ const ROUTES: &[Row] = &[
     ("GET /api/v1/jobs/{id}/files/{path}", [401, 404, 200, 200]),
     ("GET /api/v1/jobs/{id}/terminal", [401, 404, 409, 403]),
     ("POST /api/v1/jobs/{id}/input", [401, 404, 409, 403]),
+    (
+        "POST /api/v1/jobs/{id}/notebook/ticket",
+        [401, 404, 422, 403],
+    ),
     // No shell has this number. The tests of terminals try one that is open.
     ("GET /api/v1/shells", [401, 200, 200, 200]),
     ("POST /api/v1/shells", [401, 404, 404, 404]),
@@ -100,6 +104,11 @@ const ROUTES: &[Row] = &[
     ("GET /api/v1/jobs/{id}/images/{path}", [401, 404, 422, 422]),
     ("GET /api/v1/home/archive", [401, 200, 200, 200]),
     ("GET /api/v1/home/images/{path}", [401, 422, 422, 422]),
+    ("GET /api/v1/environments", [401, 200, 200, 200]),
+    ("POST /api/v1/environments", [401, 422, 422, 422]),
+    ("GET /api/v1/environments/{id}", [401, 404, 200, 200]),
+    ("PATCH /api/v1/environments/{id}", [401, 404, 403, 409]),
+    ("DELETE /api/v1/environments/{id}", [401, 404, 204, 204]),
     ("GET /api/v1/templates", [401, 200, 200, 200]),
     ("POST /api/v1/templates", [401, 201, 201, 201]),
     ("PATCH /api/v1/templates/{id}", [401, 403, 403, 404]),
@@ -294,6 +303,7 @@ const ROUTES: &[Row] = &[
         "POST /api/v1/users/{name}/password-link",
         [401, 403, 403, 201],
     ),
+    ("PUT /api/v1/users/{name}/identity", [401, 403, 403, 409]),
     ("GET /api/v1/users/{name}/logins", [401, 403, 200, 200]),
     (
         "DELETE /api/v1/users/{name}/logins/{id}",
@@ -401,7 +411,9 @@ fn request_body(method: &Method, path: &str) -> Value {
         _ if path.contains("reservations") => {
             json!({"start": "2099-01-01T00:00:00Z", "end": "2099-01-02T00:00:00Z"})
         }
-        _ if method == Method::PATCH && path.contains("/templates") => {
+        _ if method == Method::PATCH
+            && (path.contains("/templates") || path.contains("/environments")) =>
+        {
             json!({"published": true})
         }
         _ if method == Method::PATCH => json!({"ranks": 1}),

@@ -80,6 +80,11 @@ impl Fixture {
             path = path.replace("{id}", &saved.id().to_string());
             path = path.replace("{action}", "delete");
         }
+        if path.contains("environments/{id}") {
+            path = path
+                .replace("{id}", &self.unbuilt_environment().to_string())
+                .replace("{action}", "delete");
+        }
         if path.contains("/home") {
             ada.put("/api/v1/home/files/data", b"no archive")
                 .expect(200);
@@ -118,6 +123,20 @@ impl Fixture {
         self.ada.cancel(id);
         self.ada.wait(id);
         id
+    }
+
+    /// Returns a new environment of ada's, whose build has ended without success.
+    fn unbuilt_environment(&self) -> i64 {
+        let request = json!({"name": fresh_name(), "packages": ["absent"]});
+        let environment = self
+            .ada
+            .post("/api/v1/environments", request)
+            .expect(201)
+            .json();
+        let job = environment["build_job"].as_i64().unwrap();
+        self.ada.act(job, "cancel");
+        self.ada.wait(job);
+        environment["id"].as_i64().unwrap()
     }
 
     /// Enrols a node that has no worker, and returns its name.

@@ -39,11 +39,22 @@ const ROUTES: &[Row] = &[
     ("POST /terminal/allocation", [TO_LOGIN, 422, 422, 422]),
     ("GET /jobs/{id}/terminal", [TO_LOGIN, 404, 200, 200]),
     ("GET /live/jobs/{id}/terminal", [303, 404, 101, 101]),
+    ("GET /notebook", [TO_LOGIN, 200, 200, 200]),
+    ("POST /notebook", [TO_LOGIN, 422, 422, 422]),
+    ("GET /jobs/{id}/notebook", [TO_LOGIN, 404, 422, 403]),
     ("GET /files", [TO_LOGIN, 200, 200, 200]),
     ("POST /files", [TO_LOGIN, 303, 303, 303]),
     ("GET /examples", [TO_LOGIN, 200, 200, 200]),
     ("POST /examples", [TO_LOGIN, 303, 303, 303]),
     ("POST /examples/{file}", [TO_LOGIN, 303, 303, 303]),
+    ("GET /environments", [TO_LOGIN, 200, 200, 200]),
+    ("POST /environments", [TO_LOGIN, 422, 422, 422]),
+    ("GET /environments/{id}", [TO_LOGIN, 404, 200, 200]),
+    (
+        "POST /environments/{id}/{action}",
+        [TO_LOGIN, 404, 303, 303],
+    ),
+    ("GET /live/environments/{id}", [303, 404, 101, 101]),
     ("GET /templates", [TO_LOGIN, 200, 200, 200]),
     ("POST /templates", [TO_LOGIN, 303, 303, 303]),
     ("POST /templates/{id}/{action}", [TO_LOGIN, 404, 303, 404]),
@@ -258,6 +269,8 @@ const ROUTES: &[Row] = &[
     ("POST /admin/notice", [TO_LOGIN, 403, 403, 303]),
     ("GET /welcome/{token}", [403; 4]),
     ("GET /login", [200; 4]),
+    ("GET /login/sso", [404; 4]),
+    ("GET /login/sso/callback", [404; 4]),
     ("GET /setup/{token}", [403; 4]),
     ("GET /static/{name}", [200; 4]),
 ];
@@ -323,7 +336,10 @@ fn call(cluster: &Cluster, user: &User, method: Method, path: &str) -> u16 {
             .replace("{name}", "app.js")
             .replace("{*path}", "tutorial");
         user.get(&path.replace("/setup/{token}", &cluster.setup_path))
-    } else if matches!(path, "/jobs" | "/jobs/plan" | "/admin/import") {
+    } else if matches!(
+        path,
+        "/jobs" | "/jobs/plan" | "/environments" | "/admin/import"
+    ) {
         let form = Form::new()
             .text("csrf", user.csrf.clone())
             .text("command", "true");
@@ -331,7 +347,7 @@ fn call(cluster: &Cluster, user: &User, method: Method, path: &str) -> u16 {
     } else if let Some(reply) = quizzes::post(user, path).or_else(|| course_pages::post(user, path))
     {
         reply
-    } else if path == "/terminal/allocation" {
+    } else if ["/terminal/allocation", "/notebook"].contains(&path) {
         // An allocation that was granted would outlive the test.
         user.form(path, &[("ranks", "many")])
     } else {
