@@ -27,6 +27,8 @@ pub struct ChangeSet {
     pub late_notes: Vec<(JobId, Timestamp, String)>,
     pub idempotency: Vec<(JobId, Idempotency)>,
     pub builds: Vec<(JobId, ReusableBuild)>,
+    /// The environments that these jobs have built.
+    pub environments: Vec<(JobId, PackedEnvironment)>,
     pub profiles: Vec<(JobId, PackedProfiles)>,
     pub nodes: Vec<(NodeName, NodeChange)>,
     /// New accounts come with a change to `setup`, which has their groups.
@@ -52,6 +54,7 @@ impl ChangeSet {
             late_notes,
             idempotency,
             builds,
+            environments,
             profiles,
             nodes,
             accounts,
@@ -69,6 +72,7 @@ impl ChangeSet {
             && late_notes.is_empty()
             && idempotency.is_empty()
             && builds.is_empty()
+            && environments.is_empty()
             && profiles.is_empty()
             && nodes.is_empty()
             && accounts.is_empty()
@@ -103,6 +107,13 @@ pub struct ReusableBuild {
     /// This node made the build, and keeps the record of what else the build read.
     pub node: NodeName,
     pub record: Digest,
+}
+
+/// What the build of an environment has made.
+#[derive(Debug, Clone)]
+pub struct PackedEnvironment {
+    pub archive: crate::Content,
+    pub manifest: crate::EnvironmentManifest,
 }
 
 /// A job's profiles in their stored form. They are compressed before the commit, which all other jobs
@@ -199,6 +210,7 @@ pub struct UserCharges {
     /// The last start of an attempt that was the first in its owner's line.
     pub last_turn: Timestamp,
     pub core_seconds: f64,
+    pub gpu_seconds: f64,
     /// This is `None` for attempts that have not ended, which are not charged yet.
     pub last_end: Option<Timestamp>,
 }

@@ -5,6 +5,8 @@ use std::ops::Add;
 
 use serde::{Deserialize, Serialize};
 
+use crate::CardSet;
+
 /// What a node has, what it has free, or what a job has booked there.
 ///
 /// The scheduler only adds, subtracts and compares these values. So a new kind of resource is one
@@ -13,9 +15,21 @@ use serde::{Deserialize, Serialize};
 pub struct Resources {
     pub cores: u32,
     pub memory_mb: u64,
+    /// Only the scheduler fills this in. Everywhere else, cards are known by their ids.
+    #[serde(skip)]
+    pub cards: CardSet,
 }
 
 impl Resources {
+    /// Returns an amount without cards.
+    pub fn new(cores: u32, memory_mb: u64) -> Self {
+        Self {
+            cores,
+            memory_mb,
+            cards: CardSet::default(),
+        }
+    }
+
     /// Whether `available` has at least this much of every resource.
     pub fn fits_in(self, available: Self) -> bool {
         self.least_of_each(available) == self
@@ -26,6 +40,7 @@ impl Resources {
         Self {
             cores: self.cores.saturating_sub(other.cores),
             memory_mb: self.memory_mb.saturating_sub(other.memory_mb),
+            cards: self.cards - other.cards,
         }
     }
 
@@ -34,6 +49,7 @@ impl Resources {
         Self {
             cores: self.cores.min(other.cores),
             memory_mb: self.memory_mb.min(other.memory_mb),
+            cards: self.cards & other.cards,
         }
     }
 }
@@ -46,6 +62,7 @@ impl Add for Resources {
         Self {
             cores: self.cores.saturating_add(other.cores),
             memory_mb: self.memory_mb.saturating_add(other.memory_mb),
+            cards: self.cards.union(other.cards),
         }
     }
 }
@@ -61,7 +78,7 @@ mod tests {
     use super::*;
 
     fn resources(cores: u32, memory_mb: u64) -> Resources {
-        Resources { cores, memory_mb }
+        Resources::new(cores, memory_mb)
     }
 
     #[test]

@@ -106,6 +106,13 @@ pub struct Queue {
     pub max_cores: Option<u32>,
     pub max_running_cores_per_user: Option<u32>,
     pub max_queued_jobs_per_user: Option<u32>,
+    /// The most GPUs that one job may have, on all of its nodes together. With 0, the queue takes
+    /// no job that asks for any.
+    // Older clients refuse fields that they do not know, so an absent limit is not sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_gpus: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_running_gpus_per_user: Option<u32>,
     /// Whether jobs on several nodes use the nodes' own network and InfiniBand devices. They can
     /// then reach whatever the nodes can.
     #[serde(default)]
@@ -153,6 +160,8 @@ impl Queue {
             max_cores: None,
             max_running_cores_per_user: None,
             max_queued_jobs_per_user: None,
+            max_gpus: None,
+            max_running_gpus_per_user: None,
             host_network: false,
             engine: QueueEngine::Skep,
             partition: None,
@@ -194,6 +203,10 @@ impl Queue {
                 .map(|cores| format!("{} a job", count(cores, "core"))),
             self.max_running_cores_per_user
                 .map(|cores| format!("{} a user", count(cores, "running core"))),
+            self.max_gpus
+                .map(|gpus| format!("{} a job", count(gpus, "GPU"))),
+            self.max_running_gpus_per_user
+                .map(|gpus| format!("{} a user", count(gpus, "running GPU"))),
             self.max_queued_jobs_per_user
                 .map(|jobs| format!("{} a user", count(jobs, "waiting job"))),
             self.default_time_s
@@ -203,6 +216,14 @@ impl Queue {
             self.host_network.then(|| "the nodes' own network".into()),
         ];
         join(terms.into_iter().flatten())
+    }
+
+    /// Returns the most cards that one job can ever have in this queue.
+    pub fn max_job_gpus(&self) -> Option<u32> {
+        self.max_gpus
+            .into_iter()
+            .chain(self.max_running_gpus_per_user)
+            .min()
     }
 
     /// Returns the most cores that one job can ever have in this queue.

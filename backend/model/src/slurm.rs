@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Job, JobId, Name, NodeAssignment, NodeName, Queue, Timestamp};
+use crate::{GpuRequest, Job, JobId, Name, NodeAssignment, NodeName, Queue, Timestamp};
 
 /// A group is built in an allocation of its own, which asks for no more time than this.
 const ARRAY_BUILD_S: u32 = 300;
@@ -19,6 +19,12 @@ pub struct AllocationRequest {
     pub threads: u32,
     pub nodes: Option<u32>,
     pub memory_mb: Option<u64>,
+    /// The cards on each node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<GpuRequest>,
+    /// Slurm is asked for this many cards of that model in all, and decides which node has how many.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub total_gpus: Option<u32>,
     pub exclusive: bool,
     pub time_limit_s: u32,
     /// The time for staging and building is added to the time limit, but the sum never exceeds
@@ -39,6 +45,8 @@ impl AllocationRequest {
             threads: plan.threads,
             nodes: plan.nodes,
             memory_mb: plan.memory_mb,
+            gpus: plan.needs.gpus.clone(),
+            total_gpus: plan.total_gpus,
             exclusive: plan.exclusive,
             time_limit_s: plan.time_limit_s,
             most_time_s: queue.max_time_s,
@@ -54,10 +62,20 @@ impl AllocationRequest {
             nodes: None,
             // The build's own memory comes on top of this.
             memory_mb: plan.memory_mb.map(|_| 1),
+            // Only nodes with cards may have the compiler for them.
+            gpus: plan.needs.gpus.as_ref().map(|gpus| gpus.with_count(1)),
+            total_gpus: None,
             exclusive: false,
             time_limit_s,
             ..whole
         }
+    }
+
+    /// Returns the fewest cards that Slurm will give.
+    pub fn least_gpus(&self) -> u32 {
+        let per_node = self.gpus.as_ref().map_or(0, |gpus| gpus.count);
+        self.total_gpus
+            .unwrap_or(per_node.saturating_mul(self.nodes.unwrap_or(1)))
     }
 
     pub fn cores(&self) -> u32 {

@@ -1,7 +1,10 @@
-//! The options that Slurm's `sbatch`, `salloc` and `srun` have, and Slurm's form of a time limit.
+//! The options that Slurm's `sbatch`, `salloc` and `srun` have, and Slurm's forms of a time limit
+//! and of generic resources.
 //!
 //! The tables spell each option as Slurm's manual does. A trailing `=` means that it needs a value,
 //! and a trailing `[=]` that it may have one.
+
+use crate::{GpuRequest, Invalid};
 
 const COMMON: &str = "
     -A,--account= --acctg-freq= --bb= --bbf= -b,--begin= -D,--chdir= --cluster-constraint=
@@ -35,6 +38,9 @@ const ONLY_SRUN: &str = "
     --pty --quit-on-interrupt -r,--relative= --resv-ports[=] --send-libs[=] --slurmd-debug=
     --task-epilog= --task-prolog= --test-only -T,--threads= -u,--unbuffered -W,--wait= --whole
     --x11[=]";
+
+/// In a job, this variable holds the number of cards that each task of a step gets by default.
+pub const GPUS_PER_TASK_VARIABLE: &str = "SLURM_GPUS_PER_TASK";
 
 /// One of the commands with which Slurm is asked for nodes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
@@ -135,4 +141,40 @@ pub fn parse_time_limit(text: &str) -> Option<u64> {
         seconds = seconds.checked_add(field.parse::<u64>().ok()?.checked_mul(*unit)?)?;
     }
     seconds.checked_next_multiple_of(60)
+}
+
+/// The generic resources of a `--gres` option.
+#[derive(Debug, Default)]
+pub struct Gres {
+    pub gpus: Option<GpuRequest>,
+    /// The items that are not about GPUs, as they were written.
+    pub others: Vec<String>,
+}
+
+/// Reads a list such as `gpu:a100:2,tmp:10G`.
+pub fn parse_gres(list: &str) -> Result<Gres, Invalid> {
+    let mut gres = Gres::default();
+    for item in list.split(',') {
+        let lower = item.to_lowercase();
+        let bare = lower
+            .trim_start_matches("gres:")
+            .trim_start_matches("gres/");
+        let (name, amount) = bare.split_once(':').unwrap_or((bare, "1"));
+        match name {
+            "gpu" if gres.gpus.is_some() => {
+                return Err(Invalid(format!(
+                    "\"{list}\" asks for GPUs of several models. Ask for one model, or for any."
+                )));
+            }
+            "gpu" => gres.gpus = Some(amount.parse()?),
+            "none" => gres.gpus = Some(GpuRequest::any(0)),
+            "mps" | "shard" => {
+                return Err(Invalid(format!(
+                    "\"{item}\" asks for a part of a GPU, and Skep books whole ones. Write gpu:1."
+                )));
+            }
+            _ => gres.others.push(item.to_owned()),
+        }
+    }
+    Ok(gres)
 }

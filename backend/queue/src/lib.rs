@@ -50,6 +50,7 @@ pub use jobs::builds::BuildKey;
 pub use jobs::control::{ControlRequest, Controller};
 pub use jobs::dependencies::{AwaitedState, AwaitedStates, never_met};
 pub use jobs::ending::{KEPT_FOLDER_S, describe_left_behind};
+pub use jobs::environments::{ENVIRONMENT_BUILD_TIME_S, EnvironmentEnd};
 pub use jobs::reports::{Explained, TaskOutcome, TaskReport};
 pub use jobs::submission::{EarlierBuild, Submission};
 pub use jobs::tasks::task_owner;
@@ -143,7 +144,9 @@ fn restore_ledger(all_charges: &[UserCharges], settings: &QueueSettings) -> Ledg
             ledger.charge(
                 &charges.user,
                 charges.group.as_ref(),
-                charges.core_seconds,
+                settings
+                    .policy
+                    .cost(charges.core_seconds, charges.gpu_seconds),
                 end,
                 &settings.policy,
             );

@@ -174,14 +174,8 @@ fn cluster(node_count: usize) -> ClusterView {
 /// One node in ten is big, and one in ten is in the lab. One in a hundred is down.
 fn node(index: usize) -> Node {
     let resources = match index % 10 {
-        0 => Resources {
-            cores: 64,
-            memory_mb: 512_000,
-        },
-        _ => Resources {
-            cores: 32,
-            memory_mb: 128_000,
-        },
+        0 => Resources::new(64, 512_000),
+        _ => Resources::new(32, 128_000),
     };
     let labels = match index % 10 {
         0 => vec![name("big")],
@@ -204,7 +198,10 @@ fn node(index: usize) -> Node {
         is_away: false,
         sharing: FolderSharing::MOUNTING,
         reaches_homes: true,
+        cards: Vec::new(),
+        environments: None,
         is_isolated: false,
+        has_nvcc: false,
     }
 }
 
@@ -284,6 +281,7 @@ fn random_job(claim: Rc<Claim>, random: &mut Rng) -> Job {
         threads: 1,
         memory_mb: (random.usize(..3) == 0).then(|| u64::from(ranks) * random.u64(500..6000)),
         node_memory_mb: None,
+        gpus: 0,
         time_limit_s: random.u32(1..=96) * HOUR / 4,
         exclusive: random.usize(..20) == 0,
     };

@@ -5,16 +5,21 @@ use std::ops::Range;
 
 use serde::{Deserialize, Deserializer};
 use skep_model::{
-    FolderSharing, Group, Mpi, Name, NodeName, NodeRequirements, Queue, Reservation, Resources,
-    Timestamp, UserName,
+    CardSet, FolderSharing, Gpu, GpuRequest, Group, Mpi, Name, NodeAssignment, NodeName,
+    NodeRequirements, Queue, Reservation, Resources, Timestamp, UserName,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Node {
     pub name: NodeName,
     pub resources: Resources,
+    /// The cards in `resources` are positions in this list. [`Self::set_cards`] sets both.
+    pub cards: Vec<Gpu>,
     pub arch: String,
     pub mpis: Vec<Mpi>,
+    pub has_nvcc: bool,
+    /// This is `None` if the node's worker is too old for software environments.
+    pub environments: Option<skep_model::EnvironmentTools>,
     pub labels: Vec<Name>,
     pub sharing: FolderSharing,
     /// The node can run jobs that work in place.
@@ -29,6 +34,61 @@ pub struct Node {
 }
 
 impl Node {
+    /// Gives the node these cards. A card that is listed twice counts once.
+    pub fn set_cards(&mut self, cards: &[Gpu]) {
+        self.cards.clear();
+        for card in cards {
+            if self.cards.len() < CardSet::CAPACITY && self.position_of(card).is_none() {
+                self.cards.push(card.clone());
+            }
+        }
+        self.resources.cards = (0..self.cards.len()).collect();
+    }
+
+    fn position_of(&self, card: &Gpu) -> Option<usize> {
+        self.cards.iter().position(|own| own.id == card.id)
+    }
+
+    /// Returns the node's cards of the model that a job asks for.
+    pub fn cards_for(&self, request: &GpuRequest) -> CardSet {
+        (0..self.cards.len())
+            .filter(|&position| request.accepts(&self.cards[position]))
+            .collect()
+    }
+
+    /// Returns what a running job takes of the node. Its cards are found by their ids, since the
+    /// node may have come back with other cards, or with the same ones in another order.
+    pub(crate) fn taken_by(&self, part: &NodeAssignment) -> Resources {
+        Resources {
+            cards: part
+                .gpus
+                .iter()
+                .filter_map(|card| self.position_of(card))
+                .collect(),
+            ..part.resources
+        }
+    }
+
+    /// This is the reverse of [`Self::taken_by`].
+    pub(crate) fn assignment(&self, ranks: u32, taken: Resources) -> NodeAssignment {
+        let positions = taken.cards.positions().take(taken.cards.count() as usize);
+        NodeAssignment {
+            node: self.name.clone(),
+            ranks,
+            resources: Resources::new(taken.cores, taken.memory_mb),
+            gpus: positions
+                .map(|position| self.cards[position].clone())
+                .collect(),
+        }
+    }
+
+    pub(crate) fn has_cards_for(&self, needs: &NodeRequirements) -> bool {
+        needs
+            .gpus
+            .as_ref()
+            .is_none_or(|request| self.cards_for(request).count() >= request.count)
+    }
+
     /// Whether `names` has this node's name or one of its labels. An empty list means every node.
     pub fn is_among(&self, names: &[Name]) -> bool {
         names.is_empty()
@@ -43,6 +103,14 @@ impl Node {
                 .mpis
                 .iter()
                 .any(|mpi| mpi.serves(&needs.mpi, needs.mpi4py))
+            && needs
+                .environment
+                .as_ref()
+                .is_none_or(|environment| self.suits(environment))
+    }
+
+    pub fn suits(&self, environment: &skep_model::EnvironmentNeeds) -> bool {
+        environment.are_met_by(&self.arch, self.environments.as_ref())
     }
 
     /// Returns the ways in which the node can have a job's working folder in common with others.
@@ -93,6 +161,8 @@ pub struct Policy {
     pub first_come_first_served: bool,
     pub backfill: bool,
     pub fair_share_weight: u32,
+    /// In fair share, a card counts as this many cores.
+    pub cores_per_gpu: u32,
     /// The number of seconds after which past usage counts only half.
     #[serde(deserialize_with = "deserialize_duration")]
     pub half_life: u32,
@@ -106,6 +176,13 @@ fn deserialize_duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u3
     Ok(seconds.max(1))
 }
 
+impl Policy {
+    /// Returns the amount of cores that fair share charges for these amounts of cores and of cards.
+    pub fn cost(&self, cores: impl Into<f64>, gpus: impl Into<f64>) -> f64 {
+        cores.into() + f64::from(self.cores_per_gpu) * gpus.into()
+    }
+}
+
 impl Default for Policy {
     fn default() -> Self {
         let depth = 16.try_into().expect("it is not zero");
@@ -113,6 +190,7 @@ impl Default for Policy {
             first_come_first_served: false,
             backfill: true,
             fair_share_weight: 24,
+            cores_per_gpu: 8,
             half_life: 7 * 24 * 3600,
             depth,
         }
@@ -171,7 +249,8 @@ impl ClusterView {
             .unwrap_or(0)
     }
 
-    /// Returns a test of whether the job's queue, reservation, labels, hosts and folder allow a node.
+    /// Returns a test of whether the job's queue, reservation, labels, hosts, cards and folder allow
+    /// a node.
     pub fn allowed_for<'a>(&'a self, needs: &'a NodeRequirements) -> impl Fn(&Node) -> bool {
         let is_slurms = self.is_slurms(&needs.queue);
         let queue = self.queue(&needs.queue);
@@ -181,8 +260,27 @@ impl ClusterView {
                 && queue.is_none_or(|queue| node.is_among(&queue.nodes))
                 && reservation.is_none_or(|reservation| node.is_among(&reservation.terms.nodes))
                 && node.is_chosen_by(needs)
+                && node.has_cards_for(needs)
                 && (node.reaches_homes || !needs.homes)
         }
+    }
+
+    /// Returns the nodes that could build a job. Those are nodes that it may run on, in case the
+    /// compiler tunes for the processor. If it needs nvcc and none of them has that, a node without
+    /// its cards will do.
+    pub fn builders_for(&self, needs: &NodeRequirements) -> Vec<&Node> {
+        let with_compiler = |needs: &NodeRequirements| -> Vec<&Node> {
+            let nodes = self.nodes_for(needs).map(|index| &self.nodes[index]);
+            nodes.filter(|node| node.has_nvcc || !needs.nvcc).collect()
+        };
+        let builders = with_compiler(needs);
+        if builders.is_empty() && needs.nvcc {
+            return with_compiler(&NodeRequirements {
+                gpus: None,
+                ..needs.clone()
+            });
+        }
+        builders
     }
 
     /// Returns the indices of the nodes that could ever take a job with these needs.

@@ -3,7 +3,7 @@
 //! [`choose_shape`] decides, at submission, whether a job can ever run and how it may be laid over
 //! nodes. [`plan`] takes a [`Snapshot`], puts the waiting jobs in order of priority, and books them
 //! in that order on one timeline, which also holds the running jobs and the reservations. So no
-//! core and no memory is booked twice, and a job that starts out of turn delays none that has a
+//! core, memory or card is booked twice, and a job that starts out of turn delays none that has a
 //! booking.
 //!
 //! Inside the crate, nodes, queues and reservations are known by their indices in the

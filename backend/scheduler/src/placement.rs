@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use skep_model::{FolderSharing, NodeShare, Resources, Shape};
+use skep_model::{CardSet, FolderSharing, NodeShare, Resources, Shape};
 
 use crate::Request;
 
@@ -35,19 +35,37 @@ impl Vacancy {
             return None;
         }
 
+        if !self.has_cards_for(request) {
+            return None;
+        }
+
+        let cards = self.free.cards.first(request.gpus.into());
         let needed = Resources {
             cores: share.cores,
             memory_mb: self.memory_for(request, share),
+            cards,
+        };
+        // A job on whole nodes gets only the cards that it asks for, and is charged only for those.
+        let whole = Resources {
+            cards,
+            ..self.total
         };
         needed.fits_in(self.free).then_some(Allocation {
             node: self.node,
             ranks: share.ranks,
-            resources: if request.exclusive {
-                self.total
-            } else {
-                needed
-            },
+            resources: if request.exclusive { whole } else { needed },
         })
+    }
+
+    pub fn has_cards_for(&self, request: &Request) -> bool {
+        request.gpus == 0 || self.free.cards.count() >= request.gpus.into()
+    }
+
+    /// Hides the cards that are not among `usable`.
+    pub fn with_only(mut self, usable: CardSet) -> Self {
+        self.free.cards = self.free.cards & usable;
+        self.total.cards = self.total.cards & usable;
+        self
     }
 
     /// A job that names no memory gets the node's memory in proportion to its cores there.
@@ -175,6 +193,9 @@ fn place_shares(
     mut vacancies: Vec<Vacancy>,
 ) -> Option<Vec<Allocation>> {
     vacancies.sort_by_key(|vacancy| vacancy.free.cores);
+    if request.gpus > 0 {
+        vacancies.sort_by_key(|vacancy| vacancy.free.cards.count());
+    }
 
     let mut allocations = Vec::with_capacity(shares.len());
     for equal_shares in shares.chunk_by(|share, next| share == next) {

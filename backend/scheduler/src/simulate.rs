@@ -90,7 +90,10 @@ impl Replay<'_> {
                 .expect("only running jobs have an end");
 
             let cores: u32 = run.parts.iter().map(|part| part.resources.cores).sum();
-            let core_s = f64::from(cores) * now.since(run.start).as_secs_f64();
+            let gpus = self.arrivals[index]
+                .request
+                .total_gpus(&self.arrivals[index].shape);
+            let core_s = self.cluster.policy.cost(cores, gpus) * now.since(run.start).as_secs_f64();
             let Claim { user, group, .. } = self.arrivals[index].claim;
             self.ledger
                 .charge(user, group.as_ref(), core_s, now, &self.cluster.policy);

@@ -17,6 +17,9 @@ pub struct Request {
     /// The memory that the job needs on each node, however many ranks it has there. This takes the
     /// place of `memory_mb`.
     pub node_memory_mb: Option<u64>,
+    /// The number of cards on each node. Their model is among the needs of the job's claim. A pass
+    /// copies every request, and a wider number would make those larger.
+    pub gpus: u8,
     pub time_limit_s: u32,
     pub exclusive: bool,
 }
@@ -29,6 +32,7 @@ impl From<&Plan> for Request {
             threads: plan.threads,
             memory_mb: plan.memory_mb,
             node_memory_mb: plan.node_memory_mb,
+            gpus: plan.gpus_per_node().try_into().unwrap_or(u8::MAX),
             time_limit_s: plan.time_limit_s,
             exclusive: plan.exclusive,
         }
@@ -36,6 +40,19 @@ impl From<&Plan> for Request {
 }
 
 impl Request {
+    /// Returns the cards that the job books on all of its nodes together. A job with cards is packed
+    /// only in a Slurm queue, and may then get more.
+    pub fn total_gpus(&self, shape: &Shape) -> u32 {
+        if self.gpus == 0 {
+            return 0;
+        }
+        let nodes = match shape {
+            Shape::Packed => self.nodes.unwrap_or(1),
+            Shape::Shares(shares) => shares.len() as u32,
+        };
+        nodes.saturating_mul(self.gpus.into())
+    }
+
     /// Returns the fewest cores that the job books. A job that takes whole nodes may book more.
     pub fn cores(&self, shape: &Shape) -> u32 {
         match shape {
@@ -75,6 +92,10 @@ pub struct Running<'a> {
 }
 
 impl Running<'_> {
+    pub(crate) fn gpus(&self) -> u32 {
+        self.parts.iter().map(|part| part.gpus.len() as u32).sum()
+    }
+
     pub(crate) fn cores(&self) -> u32 {
         self.parts.iter().map(|part| part.resources.cores).sum()
     }

@@ -32,6 +32,9 @@ pub(crate) enum WaitCause {
     UserLimit {
         cores: u32,
     },
+    UserGpuLimit {
+        gpus: u32,
+    },
     /// The scheduler's caller gave the reason.
     Unfit(Box<Explanation>),
     TooFewNodes {
@@ -83,7 +86,7 @@ impl WaitCause {
             Self::EarliestStart => WaitReason::EarliestStart,
             Self::Dependencies { .. } => WaitReason::Dependency,
             Self::ArrayLimit { .. } => WaitReason::ArrayLimit,
-            Self::UserLimit { .. } => WaitReason::UserLimit,
+            Self::UserLimit { .. } | Self::UserGpuLimit { .. } => WaitReason::UserLimit,
             Self::Unfit(explanation) => explanation.reason,
             Self::TooFewNodes { .. } | Self::NodeAway(_) => WaitReason::Nodes,
             Self::OwnReservationNotBegun(_)
@@ -93,6 +96,13 @@ impl WaitCause {
             Self::Behind => WaitReason::QueueOrder,
         }
     }
+}
+
+fn at_user_limit(limit: u32, noun: &str) -> String {
+    format!(
+        "Waiting for its owner's other jobs to end: the queue gives each user {} at a time.",
+        count(limit, noun)
+    )
 }
 
 impl Wait {
@@ -115,10 +125,8 @@ impl Wait {
                 "Waiting its turn: the array runs {} at a time.",
                 count(*limit, "job")
             ),
-            WaitCause::UserLimit { cores } => format!(
-                "Waiting for its owner's other jobs to end: the queue gives each user {} at a time.",
-                count(*cores, "core")
-            ),
+            WaitCause::UserLimit { cores } => at_user_limit(*cores, "core"),
+            WaitCause::UserGpuLimit { gpus } => at_user_limit(*gpus, "GPU"),
             WaitCause::Unfit(explanation) => explanation.message.clone(),
             WaitCause::TooFewNodes { up: 0 } => {
                 "Waiting for a node: none that suits it is up.".into()

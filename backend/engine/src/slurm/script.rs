@@ -1,5 +1,5 @@
-//! The options and the script with which a job's workers are submitted to Slurm. Nothing that a user has
-//! written goes into either.
+//! The options and the script with which a job's workers are submitted to Slurm. Nothing that a
+//! user has written goes into either, apart from the model of a GPU, which has been checked.
 
 use std::path::Path;
 
@@ -77,6 +77,12 @@ pub(crate) fn sbatch_options(
             "--ntasks-per-node={}",
             request.ranks.div_ceil(nodes)
         ));
+    }
+    if let Some(gpus) = &request.gpus {
+        options.push(match request.total_gpus {
+            Some(total) => format!("--gpus={}", gpus.with_count(total)),
+            None => format!("--gres=gpu:{gpus}"),
+        });
     }
     options.push(format!("--time={minutes}"));
     options.extend(memory_option(

@@ -57,6 +57,10 @@ pub enum Event {
     Found {
         finding: crate::Finding,
     },
+    /// The environment that the job has waited for is built.
+    EnvironmentBuilt {
+        built: Box<crate::BuiltEnvironment>,
+    },
     /// The job is in a Slurm queue, and is to be built once Slurm starts it.
     BuildPutOff,
     /// The job has left the Slurm queues unbuilt, and is to be built on the cluster's own nodes.
@@ -181,6 +185,7 @@ impl Event {
             Self::MembersMade { first } => format!("Its jobs have the ids from {first} on."),
             Self::Noted { note } => note.clone(),
             Self::Found { finding } => finding.message.clone(),
+            Self::EnvironmentBuilt { .. } => "Its environment is built.".into(),
             Self::BuildPutOff => "It is to be built once Slurm starts it.".into(),
             Self::BuildDue => "It is to be built on the cluster's own nodes.".into(),
             Self::HandedOver { .. } => "Handed to Slurm.".into(),
@@ -201,11 +206,10 @@ impl Event {
                 "Its first job started.".into()
             }
             Self::Started { placement, .. } => {
-                let parts: Vec<String> = placement
-                    .iter()
-                    .map(|part| format!("{} ({})", part.node, count(part.resources.cores, "core")))
-                    .collect();
-                format!("Started on {}.", parts.join(", "))
+                format!(
+                    "Started on {}.",
+                    join(placement.iter().map(NodeAssignment::describe))
+                )
             }
             Self::Signalled { by, signal } => format!("Sent {signal} by {by}."),
             Self::Extended {
@@ -268,6 +272,7 @@ impl Job {
             }
             Event::Noted { note } => self.notes.push(note.clone()),
             Event::Found { .. } | Event::Signalled { .. } => {}
+            Event::EnvironmentBuilt { built } => self.receive_environment(built, now),
             Event::BuildPutOff => {
                 self.state = JobState::Queued;
                 self.scheduling.is_build_put_off = true;
@@ -385,6 +390,17 @@ impl Job {
         }
     }
 
+    fn receive_environment(&mut self, built: &crate::BuiltEnvironment, now: Timestamp) {
+        if let Some(mut given) = self.plan.given_environment.take() {
+            given.built = Some(built.clone());
+            self.plan.give_environment(*given);
+        }
+        if self.plan.build.is_none() {
+            self.state = JobState::Queued;
+        }
+        self.scheduling.ready_at = now;
+    }
+
     fn expedite(&mut self, now: Timestamp) {
         let was_blocked = self.scheduling.held_by.is_some() || !self.scheduling.awaiting.is_empty();
         self.scheduling.ready_at = if was_blocked {
@@ -425,6 +441,7 @@ impl Job {
         // In a change, 0 takes the request away.
         self.spec = self.spec.clone().changed_by(changes.clone());
         self.spec.nodes.take_if(|nodes| *nodes == 0);
+        self.spec.gpus.take_if(|gpus| gpus.count == 0);
         self.spec.memory_mb.take_if(|memory_mb| *memory_mb == 0);
     }
 }

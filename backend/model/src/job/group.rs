@@ -54,6 +54,8 @@ pub struct ListedRun {
     pub ranks: u32,
     pub nodes: Option<u32>,
     pub threads: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<crate::GpuRequest>,
     pub time_limit_s: u32,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,

@@ -1,6 +1,7 @@
 //! A job, and its way from submission to outcome.
 
 pub(crate) mod dependency;
+pub(crate) mod environment;
 pub(crate) mod event;
 pub(crate) mod group;
 pub(crate) mod indices;
@@ -123,7 +124,7 @@ impl Job {
             id,
             owner,
             owner_name,
-            state: if plan.build.is_some() {
+            state: if plan.build.is_some() || plan.awaited_environment().is_some() {
                 JobState::Building
             } else {
                 JobState::Queued
@@ -179,6 +180,7 @@ impl Job {
         };
         size(new) > size(&self.plan)
             || new.memory_mb > self.plan.memory_mb
+            || new.gpus_per_node() > self.plan.gpus_per_node()
             || new.nodes.unwrap_or(1) > self.plan.nodes.unwrap_or(1)
             || (new.exclusive && !self.plan.exclusive)
             || new.needs.queue != self.plan.needs.queue
@@ -242,5 +244,13 @@ impl Job {
     /// Returns the cores that the job has booked on all of its nodes together.
     pub fn cores(&self) -> u32 {
         self.placement.iter().map(|part| part.resources.cores).sum()
+    }
+
+    /// Returns the number of cards that the job has booked on all of its nodes together.
+    pub fn gpus(&self) -> u32 {
+        self.placement
+            .iter()
+            .map(|part| part.gpus.len() as u32)
+            .sum()
     }
 }

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{NodeName, Resources};
+use crate::words::count;
+use crate::{Gpu, NodeName, Resources};
 
 /// What one node is to give a job, before the node is chosen.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -29,4 +30,18 @@ pub struct NodeAssignment {
     pub ranks: u32,
     #[serde(flatten)]
     pub resources: Resources,
+    /// The job alone has these cards.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gpus: Vec<Gpu>,
+}
+
+impl NodeAssignment {
+    /// Returns words such as `bee1 (4 cores, 1 GPU)`.
+    pub fn describe(&self) -> String {
+        let cores = count(self.resources.cores, "core");
+        match self.gpus.len() as u64 {
+            0 => format!("{} ({cores})", self.node),
+            gpus => format!("{} ({cores}, {})", self.node, count(gpus, "GPU")),
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Allocation, Dependency, Name, NodeName, Timestamp, UserName};
+use crate::{Allocation, Dependency, GpuRequest, Name, NodeName, Timestamp, UserName};
 
 /// What a node must have or be in order to run a job.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -22,6 +22,15 @@ pub struct NodeRequirements {
     /// The job works in place, so its nodes must reach the home folders.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub homes: bool,
+    /// The node that builds the job must have nvcc. Those that run it need not.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub nvcc: bool,
+    /// The job books these cards on each of its nodes. Their number is never 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<GpuRequest>,
+    /// This is set if the job uses or builds a software environment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<Box<crate::EnvironmentNeeds>>,
 }
 
 impl NodeRequirements {
@@ -36,6 +45,9 @@ impl NodeRequirements {
             hosts: Vec::new(),
             reservation: None,
             homes: false,
+            nvcc: false,
+            gpus: None,
+            environment: None,
         }
     }
 }

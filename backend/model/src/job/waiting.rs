@@ -16,12 +16,14 @@ pub enum WaitReason {
     Cores,
     /// Too little memory is free.
     Memory,
+    /// Too few GPUs are free.
+    Gpus,
     /// Jobs of higher priority start first.
     QueueOrder,
     /// The job's nodes are set aside for others or for maintenance, or its own reservation has not
     /// begun.
     Reservation,
-    /// The owner's running jobs have the most cores that the queue allows.
+    /// The owner's running jobs have the most cores or GPUs that the queue allows.
     UserLimit,
     /// The job's array runs as many members as it may at once.
     ArrayLimit,
@@ -38,6 +40,8 @@ pub enum WaitReason {
     LostAttempt,
     /// Slurm decides when the job starts. The message has Slurm's own reason.
     Slurm,
+    /// The job's software environment is still being built. The message names the job that builds it.
+    Environment,
     /// This client does not know the reason, because it is from a later release.
     #[serde(other)]
     Other,

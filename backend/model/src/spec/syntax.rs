@@ -7,8 +7,8 @@ use jiff::Zoned;
 use super::InputKind;
 use crate::words::{join, mebibytes, seconds};
 use crate::{
-    Dependency, Email, Invalid, MailEvent, Timestamp, parse_dependencies, parse_duration,
-    parse_time,
+    Dependency, Email, GpuRequest, Invalid, MailEvent, Timestamp, parse_dependencies,
+    parse_duration, parse_time,
 };
 
 /// Text that was typed for one field.
@@ -210,6 +210,21 @@ impl Syntax for MailEvents {
 
     fn print(events: &Vec<MailEvent>) -> String {
         join(events).replace(' ', "")
+    }
+}
+
+pub(super) struct Gpus;
+
+impl Syntax for Gpus {
+    type Value = GpuRequest;
+    const EXAMPLES: &'static [&'static str] = &["1", "a100:2"];
+
+    fn parse(input: FieldText) -> Result<GpuRequest, Invalid> {
+        input.text.parse()
+    }
+
+    fn print(request: &GpuRequest) -> String {
+        request.to_string()
     }
 }
 

@@ -84,10 +84,7 @@ fn node(size: ClusterSize, index: u32) -> Node {
     let cores = size.cores / size.nodes + u32::from(index < size.cores % size.nodes);
     Node {
         name: format!("node{index}").parse().expect("a valid name"),
-        resources: Resources {
-            cores,
-            memory_mb: cores.into(),
-        },
+        resources: Resources::new(cores, cores.into()),
         arch: String::new(),
         mpis: vec![Mpi {
             name: String::new(),
@@ -99,7 +96,10 @@ fn node(size: ClusterSize, index: u32) -> Node {
         is_away: false,
         sharing: FolderSharing::MOUNTING,
         reaches_homes: true,
+        cards: Vec::new(),
+        environments: None,
         is_isolated: false,
+        has_nvcc: false,
     }
 }
 
@@ -123,6 +123,7 @@ fn arrival<'a>(job: &TraceJob, claim: &'a Claim) -> Arrival<'a> {
         claim,
         request: Request {
             node_memory_mb: None,
+            gpus: 0,
             ranks: job.cores,
             nodes: None,
             threads: 1,

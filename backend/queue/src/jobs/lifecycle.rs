@@ -126,6 +126,7 @@ impl Queue {
             self.charge(&job);
             self.mail_owner(&job);
             self.tell_group(&job);
+            self.tell_environment_users(&job);
             has_met_dependency |= self.tell_dependents(&job);
         }
         has_met_dependency
@@ -136,7 +137,8 @@ impl Queue {
         let Some((start, end)) = job.started_at.zip(job.charged_until()) else {
             return;
         };
-        let core_seconds = f64::from(job.cores()) * end.since(start).as_secs_f64();
+        let core_seconds =
+            self.settings.policy.cost(job.cores(), job.gpus()) * end.since(start).as_secs_f64();
         let ledger = Arc::make_mut(&mut self.ledger);
         ledger.charge(
             &job.owner_name,

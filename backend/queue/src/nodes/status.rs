@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use skep_model::{Machine, Name, NodeName, NodeState, Resources};
+use skep_model::{Machine, Name, NodeAssignment, NodeName, NodeState, Resources};
 
 use crate::Queue;
 use crate::tables::nodes::{ClusterNode, Contact};
@@ -19,29 +19,43 @@ pub struct NodeStatus {
     pub needs_resuming: bool,
     pub machine: Option<Arc<Machine>>,
     pub in_use: Resources,
+    /// The ids of the cards that jobs have.
+    pub booked_cards: Vec<String>,
     pub labels: Vec<Name>,
 }
 
 impl Queue {
     /// Returns the status of each of the cluster's nodes, sorted by name.
     pub fn node_statuses(&self) -> Vec<NodeStatus> {
-        let mut in_use: HashMap<&NodeName, Resources> = HashMap::new();
+        let mut parts_by_node: HashMap<&NodeName, Vec<&NodeAssignment>> = HashMap::new();
         for assignment in self
             .jobs
             .placed()
             .iter()
             .flat_map(|&id| &self.jobs[id].job().placement)
         {
-            let total = in_use.entry(&assignment.node).or_default();
-            *total = *total + assignment.resources;
+            parts_by_node
+                .entry(&assignment.node)
+                .or_default()
+                .push(assignment);
         }
         let status = |(name, node)| {
-            self.node_status(name, node, in_use.get(name).copied().unwrap_or_default())
+            self.node_status(
+                name,
+                node,
+                parts_by_node.get(name).map_or(&[], Vec::as_slice),
+            )
         };
         self.nodes.iter().map(status).collect()
     }
 
-    fn node_status(&self, name: &NodeName, node: &ClusterNode, in_use: Resources) -> NodeStatus {
+    fn node_status(
+        &self,
+        name: &NodeName,
+        node: &ClusterNode,
+        parts: &[&NodeAssignment],
+    ) -> NodeStatus {
+        let in_use: Resources = parts.iter().map(|part| part.resources).sum();
         let state = match node.contact {
             Contact::Connected if node.takes_work() => NodeState::Up,
             Contact::Connected if in_use.cores > 0 => NodeState::Draining,
@@ -64,6 +78,11 @@ impl Queue {
             needs_resuming: node.drain_reason.is_some(),
             machine: node.machine.clone(),
             in_use,
+            booked_cards: parts
+                .iter()
+                .flat_map(|part| &part.gpus)
+                .map(|card| card.id.clone())
+                .collect(),
             labels: self
                 .cluster
                 .setup

@@ -85,7 +85,9 @@ pub(crate) fn check_feasible(
         for variant in variants.unique_by(|variant| {
             (
                 variant.ranks,
-                variant.listed.map(|run| (run.nodes, run.threads)),
+                variant
+                    .listed
+                    .map(|run| (run.nodes, run.threads, &run.gpus)),
             )
         }) {
             run.plan = job.plan.for_variant(variant);
@@ -175,8 +177,11 @@ fn node_in_view(name: &NodeName, node: &ClusterNode, setup: &Setup) -> Option<No
     let mut seen = Node {
         name: name.clone(),
         resources: machine.resources,
+        cards: Vec::new(),
         arch: machine.toolchain.arch.clone(),
         mpis: machine.toolchain.mpis.clone(),
+        has_nvcc: machine.toolchain.cuda.is_some(),
+        environments: machine.environments.clone(),
         labels: setup.labels.get(name).cloned().unwrap_or_default(),
         sharing: machine.sharing,
         reaches_homes: machine.reaches_homes,
@@ -185,6 +190,7 @@ fn node_in_view(name: &NodeName, node: &ClusterNode, setup: &Setup) -> Option<No
         is_away: node.is_healthy() && matches!(node.contact, Contact::Absent { .. }),
     };
 
+    seen.set_cards(&machine.cards);
     let needs_private_network = setup
         .queues
         .iter()

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use skep_model::words::{count, join};
-use skep_model::{Job, JobId, JobState, NodeName, Setup, Timestamp, UserId, WaitReason, Waiting};
+use skep_model::{
+    Job, JobId, JobState, NodeAssignment, NodeName, Setup, Timestamp, UserId, WaitReason, Waiting,
+};
 use skep_scheduler::{
     Claim, ClusterView, Ledger, Request, Schedule, Wait, choose_shape, oversubscription_note,
 };
@@ -128,7 +130,7 @@ impl QueueSnapshot {
 
         if matches!(
             waiting.reason,
-            WaitReason::Cores | WaitReason::Memory | WaitReason::QueueOrder
+            WaitReason::Cores | WaitReason::Memory | WaitReason::Gpus | WaitReason::QueueOrder
         ) {
             waiting.reason = WaitReason::QueueOrder;
             waiting.message = "Waiting behind earlier jobs of its array.".into();
@@ -136,35 +138,51 @@ impl QueueSnapshot {
         Some(waiting)
     }
 
-    /// Adds a sentence that names the owner's running jobs, if those have cores that this job waits for.
+    /// Adds a sentence that names the owner's running jobs, if those have what this job waits for.
     fn add_own_jobs_in_the_way(&self, waiting: &mut Waiting, job: &Job, reader: UserId) {
         if !matches!(
             waiting.reason,
-            WaitReason::Cores | WaitReason::Memory | WaitReason::QueueOrder | WaitReason::UserLimit
+            WaitReason::Cores
+                | WaitReason::Memory
+                | WaitReason::Gpus
+                | WaitReason::QueueOrder
+                | WaitReason::UserLimit
         ) {
             return;
         }
-        let cores_by_job = self.cores_in_the_way(job);
+        // A job with cards is told about cards, unless it is known to lack something else.
+        let counts_gpus = job.plan.needs.gpus.is_some()
+            && !matches!(waiting.reason, WaitReason::Cores | WaitReason::Memory);
+        let (noun, amount): (_, fn(&NodeAssignment) -> u32) = if counts_gpus {
+            ("GPU", |part| part.gpus.len() as u32)
+        } else {
+            ("core", |part| part.resources.cores)
+        };
+        let held_by_job = self.held_in_the_way(job, amount);
         let whose = if reader == job.owner {
             "Your".to_owned()
         } else {
             format!("{}'s", job.owner_name)
         };
-        let cores = count(cores_by_job.values().sum::<u32>(), "core");
-        let named = join(cores_by_job.keys().take(MAX_JOBS_NAMED));
-        waiting.message += &match cores_by_job.len() {
+        let held = count(held_by_job.values().sum::<u32>(), noun);
+        let named = join(held_by_job.keys().take(MAX_JOBS_NAMED));
+        waiting.message += &match held_by_job.len() {
             0 => return,
-            1 => format!(" {whose} own job {named} holds {cores}."),
-            2..=MAX_JOBS_NAMED => format!(" {whose} own jobs {named} hold {cores}."),
+            1 => format!(" {whose} own job {named} holds {held}."),
+            2..=MAX_JOBS_NAMED => format!(" {whose} own jobs {named} hold {held}."),
             jobs => format!(
-                " {whose} own jobs {named} and {} more hold {cores}.",
+                " {whose} own jobs {named} and {} more hold {held}.",
                 jobs - MAX_JOBS_NAMED
             ),
         };
     }
 
-    /// Returns the cores that each of the owner's other jobs holds on nodes that this job could use.
-    fn cores_in_the_way(&self, job: &Job) -> BTreeMap<JobId, u32> {
+    /// Returns the amount that each of the owner's other jobs holds on nodes that this job could use.
+    fn held_in_the_way(
+        &self,
+        job: &Job,
+        amount: fn(&NodeAssignment) -> u32,
+    ) -> BTreeMap<JobId, u32> {
         let running_by_owner = self.running_by_owner.get_or_init(|| {
             let mut running: HashMap<UserId, Vec<Arc<Job>>> = HashMap::new();
             for job in self.jobs().filter(|job| !job.placement.is_empty()) {
@@ -178,17 +196,22 @@ impl QueueSnapshot {
             .map(|at| &self.view.nodes[at].name)
             .collect();
 
-        let mut cores_by_job = BTreeMap::new();
+        let mut held_by_job = BTreeMap::new();
         let own = running_by_owner.get(&job.owner).into_iter().flatten();
         for other in own.filter(|other| other.submitted_id() != job.submitted_id()) {
             for assignment in &other.placement {
-                if usable.contains(&assignment.node) {
-                    *cores_by_job.entry(other.submitted_id()).or_default() +=
-                        assignment.resources.cores;
+                if usable.contains(&assignment.node) && amount(assignment) > 0 {
+                    *held_by_job.entry(other.submitted_id()).or_default() += amount(assignment);
                 }
             }
         }
-        cores_by_job
+        held_by_job
+    }
+
+    /// Refuses a job that can never run, or for which its queue has no room.
+    pub fn check_admission(&self, job: &Job, now: Timestamp) -> Result<()> {
+        check_feasible(&self.view, job, now)?;
+        check_queue_limit(&self.view, self.jobs(), job, job.run_count())
     }
 
     /// Says what would become of one more job if it were built already. It returns any note on

@@ -21,6 +21,7 @@ use crate::tables::jobs::ActiveJob;
 struct HandedOver {
     waiting_jobs: HashMap<UserId, u32>,
     cores: HashMap<(UserId, Name), u32>,
+    gpus: HashMap<(UserId, Name), u32>,
     members: HashMap<JobId, u32>,
     /// Thousands of jobs may wait for the same reason, and then share one message.
     waits: HashMap<String, Arc<Waiting>>,
@@ -38,6 +39,12 @@ impl HandedOver {
             .cores
             .entry((job.owner, job.plan.needs.queue.clone()))
             .or_default() += allocation.ask.cores();
+        if allocation.ask.gpus.is_some() {
+            *self
+                .gpus
+                .entry((job.owner, job.plan.needs.queue.clone()))
+                .or_default() += allocation.ask.least_gpus().max(job.gpus());
+        }
         if let Some(member) = job.member {
             *self.members.entry(member.array).or_default() += 1;
         }
@@ -121,7 +128,9 @@ impl Queue {
                     .earliest_start
                     .is_none_or(|start| start <= self.now)
         };
-        let is_blocked = active.obstacles.unfit.is_some() || active.obstacles.storage.is_some();
+        let is_blocked = active.obstacles.unfit.is_some()
+            || active.obstacles.storage.is_some()
+            || job.plan.awaited_environment().is_some();
         (is_due && !is_blocked && job.is_waiting() && job.builder.is_none())
             .then(|| AllocationRequest::new(job, queue))
     }
@@ -160,7 +169,8 @@ impl Queue {
     fn move_build_if_needed(&mut self, id: JobId) {
         let job = self.jobs[id].job();
         let is_in_slurm_queue = self.cluster.view.is_slurms(&job.plan.needs.queue);
-        if is_in_slurm_queue && job.state == JobState::Building && job.builder.is_none() {
+        let is_ready_to_build = job.builder.is_none() && job.plan.awaited_environment().is_none();
+        if is_in_slurm_queue && job.state == JobState::Building && is_ready_to_build {
             self.record(id, Event::BuildPutOff);
         } else if !is_in_slurm_queue && job.scheduling.is_build_put_off {
             self.record(id, Event::BuildDue);
@@ -212,16 +222,25 @@ impl Queue {
         }
 
         let queue = self.cluster.view.queue(&job.plan.needs.queue)?;
-        let own_cores = handed_over
-            .cores
-            .get(&(job.owner, queue.name.clone()))
-            .unwrap_or(&0);
+        let line = (job.owner, queue.name.clone());
+        let own_cores = handed_over.cores.get(&line).unwrap_or(&0);
+        let own_gpus = handed_over.gpus.get(&line).unwrap_or(&0);
         let max_jobs = self.settings.slurm_jobs_per_user;
-        let limit = match queue.max_running_cores_per_user {
-            Some(max_cores) if own_cores.saturating_add(request.cores()) > max_cores => format!(
-                "the queue gives each user {} at a time",
-                count(max_cores, "core")
-            ),
+        let queue_gives =
+            |max: u32, noun| format!("the queue gives each user {} at a time", count(max, noun));
+        let limit = match (
+            queue.max_running_cores_per_user,
+            queue.max_running_gpus_per_user,
+        ) {
+            (Some(max), _) if own_cores.saturating_add(request.cores()) > max => {
+                queue_gives(max, "core")
+            }
+            (_, Some(max))
+                if request.gpus.is_some()
+                    && own_gpus.saturating_add(request.least_gpus()) > max =>
+            {
+                queue_gives(max, "GPU")
+            }
             _ if handed_over.waiting_jobs.get(&job.owner) >= Some(&max_jobs) => format!(
                 "each user may have {} waiting in Slurm",
                 count(max_jobs, "job")

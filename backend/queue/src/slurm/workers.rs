@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use skep_model::words::join;
+use skep_model::words::{count, join};
 use skep_model::{
-    AllocatedNode, AllocationId, AllocationRequest, Cause, Event, FolderSharing, JobId, JobSpec,
-    Machine, NodeAssignment, NodeName, NodeRequirements, Outcome, TaskId, Toolchain,
+    AllocatedNode, AllocationId, AllocationRequest, Cause, Event, FolderSharing, Gpu, JobId,
+    JobSpec, Machine, NodeAssignment, NodeName, NodeRequirements, Outcome, TaskId, Toolchain,
 };
 
 use crate::Queue;
+use crate::jobs::environments::unsuited_node;
 use crate::jobs::losses::node_lost;
 
 /// Gives each node a rank in turn, for as long as it has cores for one. When no node has, the remaining
@@ -29,6 +30,38 @@ fn spread_ranks(ranks: u32, threads: u32, cores: &[u32]) -> Vec<u32> {
         }
     }
     ranks_by_node
+}
+
+/// A worker that Slurm has started lists only the cards of its allocation. Slurm has chosen their
+/// model, by names of its own. With whole nodes, it gives more cards than were asked for.
+fn given_cards<'a>(request: &AllocationRequest, machine: &'a Machine) -> &'a [Gpu] {
+    let wanted = request
+        .total_gpus
+        .or(request.gpus.as_ref().map(|gpus| gpus.count))
+        .unwrap_or(0);
+    &machine.cards[..machine.cards.len().min(wanted as usize)]
+}
+
+/// Returns a note if the workers have found fewer cards than Slurm was asked for.
+fn lack_of_cards(
+    request: &AllocationRequest,
+    machines: &[(NodeName, Arc<Machine>)],
+) -> Option<String> {
+    let per_node = request.gpus.as_ref()?.count;
+    let wanted = request
+        .total_gpus
+        .unwrap_or(per_node * machines.len() as u32);
+    let found: usize = machines
+        .iter()
+        .map(|(_, machine)| given_cards(request, machine).len())
+        .sum();
+    (found < wanted as usize).then(|| {
+        format!(
+            "Slurm was asked for {}, and Skep found {found} on its nodes, so the job has only \
+             those. Tell the admin: \"skep doctor\" on such a node says what is missing.",
+            count(wanted, "GPU")
+        )
+    })
 }
 
 /// Lays a job over the machines that Slurm has given it. A machine that gets no rank is left out.
@@ -57,6 +90,7 @@ fn assign_nodes(
                     node,
                     ranks,
                     resources,
+                    gpus: given_cards(request, &machine).to_vec(),
                 },
                 address: machine.address,
                 sharing: machine.sharing,
@@ -175,6 +209,13 @@ impl Queue {
             return self.fail_to_launch(id, message);
         }
 
+        if let Some(outcome) = machines
+            .iter()
+            .find_map(|(node, machine)| unsuited_node(&job, node, machine))
+        {
+            return self.lose_allocation(id, outcome);
+        }
+
         let spec = &self.jobs[job.submitted_id()].job().spec;
         let toolchains: Vec<&Toolchain> = machines
             .iter()
@@ -186,6 +227,9 @@ impl Queue {
         }
 
         let allocation = job.allocation().expect("its workers have connected");
+        if let Some(note) = lack_of_cards(&allocation.ask, &machines) {
+            self.add_note(id, note);
+        }
         let nodes = assign_nodes(&allocation.ask, machines);
         if nodes.len() > 1
             && !works_in_place

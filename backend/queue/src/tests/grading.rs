@@ -23,6 +23,7 @@ fn run_with_file(name: &str) -> ListedRun {
         ranks: 1,
         nodes: None,
         threads: 1,
+        gpus: None,
         time_limit_s: 60,
         args: Vec::new(),
         env: BTreeMap::new(),

@@ -1,19 +1,20 @@
 //! Finds what keeps a booked job from starting now.
 
 use skep_model::words::count;
-use skep_model::{JobId, Resources, Shape, Timestamp, WaitReason};
+use skep_model::{GpuRequest, JobId, Resources, Shape, Timestamp, WaitReason};
 
 use super::pass::Pass;
-use crate::Request;
 use crate::placement::{Vacancy, place, place_ignoring_folders};
 use crate::timeline::{Demand, NodeClass, Placement};
 use crate::wait::{Explanation, Shortage, WaitCause};
+use crate::{Claim, Request};
 
 impl Pass<'_> {
     /// This must be called before the job is put on the timeline. Only the head of a queue is told
     /// what it lacks, since the jobs behind it wait for it first.
     pub(super) fn explain_booking(
         &self,
+        claim: &Claim,
         demand: &Demand,
         booking: &Placement,
         is_queue_head: bool,
@@ -43,11 +44,15 @@ impl Pass<'_> {
             return WaitCause::Behind;
         }
 
-        let vacancies: Vec<Vacancy> = class
+        let all: Vec<Vacancy> = class
             .nodes
             .iter()
             .map(|&node| self.timeline.vacancy_now(class, node))
-            .filter(|vacancy| vacancy.free.cores > 0)
+            .collect();
+        let vacancies: Vec<Vacancy> = all
+            .iter()
+            .copied()
+            .filter(|vacancy| vacancy.free.cores > 0 && vacancy.has_cards_for(request))
             .collect();
         if place(request, shape, vacancies.clone()).is_some() {
             // The job fits at this instant, so something that is to come must be in its way.
@@ -64,8 +69,14 @@ impl Pass<'_> {
             }
         }
 
+        let lack_of_cards = claim
+            .needs
+            .gpus
+            .as_ref()
+            .and_then(|gpus| explain_lack_of_cards(gpus, shape, &all));
         WaitCause::Shortage(Box::new(Shortage {
-            explanation: explain_shortage(request, shape, &vacancies),
+            explanation: lack_of_cards
+                .unwrap_or_else(|| explain_shortage(request, shape, &vacancies)),
             awaited: self.job_ending_at(booking.start),
         }))
     }
@@ -106,7 +117,41 @@ impl Pass<'_> {
     }
 }
 
-/// Says what a job lacks. `vacancies` are those of its nodes that have cores free now.
+/// Returns an explanation if too few of a job's nodes have enough cards free now.
+fn explain_lack_of_cards(
+    gpus: &GpuRequest,
+    shape: &Shape,
+    vacancies: &[Vacancy],
+) -> Option<Explanation> {
+    let nodes = match shape {
+        Shape::Packed => 1,
+        Shape::Shares(shares) => shares.len(),
+    };
+    let free_by_node = || vacancies.iter().map(|vacancy| vacancy.free.cards.count());
+    if free_by_node().filter(|&free| free >= gpus.count).count() >= nodes {
+        return None;
+    }
+
+    let wanted = match nodes {
+        1 => gpus.describe(),
+        nodes => format!("{} on each of {nodes} nodes", gpus.describe()),
+    };
+    let free: u32 = free_by_node().sum();
+    let spread = match free_by_node().filter(|&free| free > 0).count() as u64 {
+        _ if free < gpus.count * nodes as u32 => String::new(),
+        nodes_with_any => format!(", on {}", count(nodes_with_any, "node")),
+    };
+    Some(Explanation {
+        reason: WaitReason::Gpus,
+        message: format!(
+            "Waiting for {wanted}; {} free{spread}.",
+            number_with_verb(free.into())
+        ),
+    })
+}
+
+/// Says what else a job lacks. `vacancies` are those of its nodes that have cores free now, and the
+/// cards that it needs.
 fn explain_shortage(request: &Request, shape: &Shape, vacancies: &[Vacancy]) -> Explanation {
     let lacks_cores = |message| Explanation {
         reason: WaitReason::Cores,
@@ -154,7 +199,11 @@ fn explain_shortage(request: &Request, shape: &Shape, vacancies: &[Vacancy]) -> 
             } else {
                 String::new()
             };
-            format!("Waiting for {cores} on {nodes}; {are_free} free{spread}.")
+            if request.gpus > 0 {
+                format!("Waiting for {cores} beside free GPUs; {are_free} free there{spread}.")
+            } else {
+                format!("Waiting for {cores} on {nodes}; {are_free} free{spread}.")
+            }
         }
     })
 }

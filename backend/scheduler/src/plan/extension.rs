@@ -127,11 +127,11 @@ fn unbooked_conflict(
 }
 
 fn booking_conflict(pass: &Pass, job: &Running, node: usize) -> Option<Conflict> {
-    let name = &pass.snapshot.cluster.nodes[node].name;
-    let part = job.parts.iter().find(|part| part.node == *name)?;
-    let from = pass
-        .timeline
-        .first_shortage(node, pass.timeline.end_of(job), part.resources)?;
+    let seen = &pass.snapshot.cluster.nodes[node];
+    let part = job.parts.iter().find(|part| part.node == seen.name)?;
+    let from =
+        pass.timeline
+            .first_shortage(node, pass.timeline.end_of(job), seen.taken_by(part))?;
 
     // Less is free only where a booking begins. Without one, the node has come back smaller.
     let booking = pass

@@ -26,6 +26,8 @@ impl From<&Request> for Size {
             threads,
             memory_mb,
             node_memory_mb,
+            // The jobs of one class of nodes all ask for the same cards.
+            gpus: _,
             time_limit_s,
             exclusive,
         } = request;

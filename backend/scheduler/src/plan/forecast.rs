@@ -1,7 +1,9 @@
-//! Rough starts for jobs that have no booking: the work ahead of them, over the cores that do it.
+//! Rough starts for jobs that have no booking: the work ahead of them, over the cores or the
+//! cards that do it.
 
 use skep_model::Timestamp;
 
+use crate::priority::Turn;
 use crate::timeline::Timeline;
 use crate::{ClusterView, Snapshot};
 
@@ -24,13 +26,27 @@ pub(super) struct Forecast {
     busy_s: Vec<f64>,
     /// These are the times at which each queue's latest booking starts.
     latest_booking: Vec<Timestamp>,
+    /// Jobs with cards are taken to wait in one line, for all the cards of the cluster.
+    cards: CardLine,
+}
+
+struct CardLine {
+    count: u32,
+    work: f64,
+    latest_booking: Timestamp,
 }
 
 impl Forecast {
     pub fn new(snapshot: &Snapshot, timeline: &Timeline) -> Self {
         let cluster = snapshot.cluster;
         let queue_count = cluster.queues.len();
+        let bookable = cluster.nodes.iter().filter(|node| node.is_bookable());
         let mut forecast = Self {
+            cards: CardLine {
+                count: bookable.map(|node| node.cards.len() as u32).sum(),
+                work: 0.0,
+                latest_booking: snapshot.now,
+            },
             now: snapshot.now,
             delays: delays_between_queues(cluster),
             busy_s: vec![0.0; queue_count],
@@ -39,23 +55,45 @@ impl Forecast {
         for job in snapshot.running {
             let queue = cluster.queue_index(&job.claim.needs.queue);
             forecast.add_work(queue, timeline.remaining_work(job));
+            if forecast.cards.count > 0 {
+                forecast.cards.work += timeline.remaining_gpu_work(job);
+            }
         }
         forecast
     }
 
-    pub fn add_work(&mut self, queue: usize, core_s: f64) {
+    /// Adds this part of the work of a turn's jobs.
+    pub fn add_turn(&mut self, queue: usize, turn: &Turn, part: f64) {
+        self.add_work(queue, turn.work() * part);
+        self.cards.work += turn.gpu_work() * part;
+    }
+
+    fn add_work(&mut self, queue: usize, core_s: f64) {
         for (busy_s, delay) in self.busy_s.iter_mut().zip(&self.delays[queue]) {
             *busy_s += core_s * delay;
         }
     }
 
-    pub fn note_booking(&mut self, queue: usize, start: Timestamp) {
-        self.latest_booking[queue] = self.latest_booking[queue].max(start);
+    pub fn note_booking(&mut self, queue: usize, turn: &Turn, start: Timestamp) {
+        let latest = if turn.request.gpus > 0 {
+            &mut self.cards.latest_booking
+        } else {
+            &mut self.latest_booking[queue]
+        };
+        *latest = start.max(*latest);
     }
 
-    /// Returns about when the queue's next job will start.
-    pub fn next_start(&self, queue: usize) -> Timestamp {
-        roughly_after(self.now, self.busy_s[queue]).max(self.latest_booking[queue])
+    /// Returns about when the turn's job will start, if it is the queue's next.
+    pub fn next_start(&self, queue: usize, turn: &Turn) -> Timestamp {
+        let by_cores = roughly_after(self.now, self.busy_s[queue]).max(self.latest_booking[queue]);
+        if turn.request.gpus == 0 {
+            return by_cores;
+        }
+        let by_cards = roughly_after(
+            self.now,
+            self.cards.work / f64::from(self.cards.count.max(1)),
+        );
+        by_cores.max(by_cards).max(self.cards.latest_booking)
     }
 }
 

@@ -1,8 +1,8 @@
 //! One pass over the waiting jobs, in order of priority.
 //!
 //! A job starts if it fits now without touching a booking. The first few that do not fit, and the
-//! first of each queue, are booked at their earliest time. The rest get only a rough start, and may
-//! still fill a gap.
+//! first of each queue with and without cards, are booked at their earliest time. The rest get only
+//! a rough start, and may still fill a gap.
 
 mod explain;
 pub(crate) mod extension;
@@ -10,6 +10,7 @@ mod failed_sizes;
 mod forecast;
 mod gated;
 mod pass;
+mod user_limits;
 
 use foldhash::HashMap;
 use skep_model::{JobId, NodeAssignment, Timestamp};

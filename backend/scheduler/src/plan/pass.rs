@@ -1,9 +1,10 @@
 //! Gives each job its turn: it starts, is booked for later, or gets only a rough start.
 
-use skep_model::{NodeAssignment, Shape, Timestamp};
+use skep_model::{Shape, Timestamp};
 
 use super::failed_sizes::FailedSizes;
-use super::forecast::{Forecast, roughly_after};
+use super::forecast::Forecast;
+use super::user_limits::LineUsage;
 use super::{Booking, Start};
 use crate::placement::allocated_cores;
 use crate::priority::{ClaimInfo, ClaimTable, Turn};
@@ -30,26 +31,12 @@ pub(super) struct Pass<'a> {
     forecast: Forecast,
     lines: Vec<LineUsage>,
     classes: Vec<ClassState>,
-    /// This says whether each queue's first waiting job has been booked.
+    /// This says whether each queue's first waiting job has been booked. Jobs with cards and
+    /// jobs without them each have a first, as [`head_index`] says.
     has_booked_head: Vec<bool>,
     bookings_left: BookingsLeft,
     /// Searches that fail may examine this many more nodes.
     backfill_budget: usize,
-}
-
-/// One user's use of one queue, which the queue may limit.
-#[derive(Clone, Copy, Default)]
-struct LineUsage {
-    /// The cores of running and of booked jobs. If bookings did not count, the user's own smaller
-    /// jobs could use up the limit first.
-    cores: u32,
-    /// The start of the first booking, if the user had no cores before it.
-    first_booking: Option<Timestamp>,
-    /// The core-seconds that are still to come, of those jobs and of any that the limit holds back.
-    work: f64,
-    /// A job has reached the limit. The user's later jobs then wait too, or else small ones could
-    /// keep a large one out for ever.
-    is_full: bool,
 }
 
 /// What the pass has learnt about one class of nodes.
@@ -87,9 +74,16 @@ impl BookingsLeft {
     }
 }
 
-/// The shares of an oversubscribed job cannot be compared with those of other jobs.
+/// The shares of an oversubscribed job cannot be compared with those of other jobs, and nor can
+/// shares that were chosen for a job with cards and are uneven.
 fn has_comparable_size(turn: &Turn) -> bool {
     turn.cores == turn.request.cores(&Shape::Packed)
+        && (turn.request.gpus == 0 || turn.request.nodes.is_some())
+}
+
+/// A long wait for cards must not leave the queue's other jobs without a booking, nor the reverse.
+fn head_index(turn: &Turn, info: ClaimInfo) -> usize {
+    2 * info.queue + usize::from(turn.request.gpus > 0)
 }
 
 impl<'a> Pass<'a> {
@@ -100,8 +94,7 @@ impl<'a> Pass<'a> {
         let mut lines = vec![LineUsage::default(); claims.line_count()];
         for job in snapshot.running {
             if let Some(line) = claims.line_of(job.claim) {
-                lines[line].cores += job.cores();
-                lines[line].work += timeline.remaining_work(job);
+                lines[line].add_running(job, &timeline);
             }
         }
 
@@ -120,7 +113,7 @@ impl<'a> Pass<'a> {
             claims,
             lines,
             classes: vec![class_state; claims.classes.len()],
-            has_booked_head: vec![false; cluster.queues.len()],
+            has_booked_head: vec![false; 2 * cluster.queues.len()],
             bookings_left: BookingsLeft {
                 ready: depth,
                 awaiting_reservation: depth,
@@ -142,7 +135,8 @@ impl<'a> Pass<'a> {
             shape: turn.shape,
             class,
         };
-        let is_queue_head = !info.awaits_reservation && !self.has_booked_head[info.queue];
+        let is_queue_head =
+            !info.awaits_reservation && !self.has_booked_head[head_index(turn, info)];
         let may_book = is_queue_head || self.bookings_left.has_any(info);
 
         let mut placement = self.find_start_now(turn, info, &demand, may_book);
@@ -167,8 +161,8 @@ impl<'a> Pass<'a> {
         match placement {
             Some(placement) => self.start_or_book(turn, info, &demand, placement),
             None => {
-                let start = self.forecast.next_start(info.queue);
-                self.forecast.add_work(info.queue, turn.work());
+                let start = self.forecast.next_start(info.queue, turn);
+                self.forecast.add_turn(info.queue, turn, 1.0);
                 Decision::Waits(WaitCause::Behind, Some(start))
             }
         }
@@ -178,55 +172,38 @@ impl<'a> Pass<'a> {
     /// of them starts.
     pub fn count_followers(&mut self, turn: &Turn) -> Timestamp {
         let info = self.claims.infos[turn.claim as usize];
-        let work = turn.work();
-        let line = &mut self.lines[info.line];
-        line.work += work;
-
-        let limit = self.snapshot.cluster.queues[info.queue].max_running_cores_per_user;
-        if line.is_full
-            && let Some(limit) = limit
+        let queue = &self.snapshot.cluster.queues[info.queue];
+        if let Some(last_start) =
+            self.lines[info.line].add_followers(turn, queue, self.snapshot.now)
         {
-            return roughly_after(self.snapshot.now, line.work / f64::from(limit));
+            return last_start;
         }
 
         // A later job's booking would promise it cores that these are to have first.
         self.bookings_left.use_up(info, turn.followers);
 
-        let work_of_last = work / f64::from(turn.followers);
-        self.forecast.add_work(info.queue, work - work_of_last);
-        let last_start = self.forecast.next_start(info.queue);
-        self.forecast.add_work(info.queue, work_of_last);
+        let part_of_last = 1.0 / f64::from(turn.followers);
+        self.forecast.add_turn(info.queue, turn, 1.0 - part_of_last);
+        let last_start = self.forecast.next_start(info.queue, turn);
+        self.forecast.add_turn(info.queue, turn, part_of_last);
         last_start
     }
 
     /// Whether the turn's jobs wait for their owner's other jobs, and not for free cores.
     pub fn is_at_user_limit(&self, turn: &Turn) -> bool {
         let info = self.claims.infos[turn.claim as usize];
-        self.lines[info.line].is_full && !info.awaits_reservation
+        self.lines[info.line].is_full_for(turn) && !info.awaits_reservation
     }
 
-    /// Returns a wait if this many more cores would take the job's owner past the queue's limit.
+    /// Returns a wait if the job, with this many cores, would take its owner past a limit.
     fn apply_user_limit(&mut self, turn: &Turn, info: ClaimInfo, cores: u32) -> Option<Decision> {
-        let limit = self.snapshot.cluster.queues[info.queue].max_running_cores_per_user?;
         if turn.is_urgent || info.awaits_reservation {
             return None;
         }
-
-        let line = &mut self.lines[info.line];
-        if line.cores > 0 && line.cores.saturating_add(cores) > limit {
-            line.is_full = true;
-        }
-        if !line.is_full {
-            return None;
-        }
-
-        let work_begins = line.first_booking.unwrap_or(self.snapshot.now);
-        let start = roughly_after(work_begins, line.work / f64::from(limit));
-        line.work += turn.work();
-        Some(Decision::Waits(
-            WaitCause::UserLimit { cores: limit },
-            Some(start),
-        ))
+        let queue = &self.snapshot.cluster.queues[info.queue];
+        let (cause, start) =
+            self.lines[info.line].hold_back(turn, cores, queue, self.snapshot.now)?;
+        Some(Decision::Waits(cause, Some(start)))
     }
 
     fn find_start_now(
@@ -338,10 +315,15 @@ impl<'a> Pass<'a> {
         let start = placement.start;
         let mut decision = Decision::Starts;
         if start > self.snapshot.now {
-            let is_queue_head = !self.has_booked_head[info.queue];
-            let cause = self.explain_booking(demand, &placement, is_queue_head);
-            self.has_booked_head[info.queue] = true;
-            self.forecast.note_booking(info.queue, start);
+            let is_queue_head = !self.has_booked_head[head_index(turn, info)];
+            let cause = self.explain_booking(
+                self.claims.claims[turn.claim as usize],
+                demand,
+                &placement,
+                is_queue_head,
+            );
+            self.has_booked_head[head_index(turn, info)] = true;
+            self.forecast.note_booking(info.queue, turn, start);
             if !self.snapshot.cluster.policy.backfill {
                 self.forbid_overtaking(&placement, demand.class, &cause);
             }
@@ -349,13 +331,8 @@ impl<'a> Pass<'a> {
         }
         self.commit(turn, info, &placement);
 
-        let line = &mut self.lines[info.line];
-        if line.first_booking.is_none() && line.cores == 0 {
-            line.first_booking = Some(start);
-        }
-        line.cores += cores;
-        line.work += turn.work();
-        self.forecast.add_work(info.queue, turn.work());
+        self.lines[info.line].add_placed(turn, cores, start);
+        self.forecast.add_turn(info.queue, turn, 1.0);
         decision
     }
 
@@ -400,10 +377,9 @@ impl<'a> Pass<'a> {
                 nodes: nodes.collect(),
             });
         } else {
-            let parts = allocations.iter().map(|allocation| NodeAssignment {
-                node: self.snapshot.cluster.nodes[allocation.node].name.clone(),
-                ranks: allocation.ranks,
-                resources: allocation.resources,
+            let parts = allocations.iter().map(|allocation| {
+                self.snapshot.cluster.nodes[allocation.node]
+                    .assignment(allocation.ranks, allocation.resources)
             });
             self.starts.push(Start {
                 job: turn.id,

@@ -1,7 +1,8 @@
 //! Who has used how much, and what that makes of their priority.
 //!
 //! The cluster is shared among the groups that want it now, by their shares. Each group's part is
-//! shared among its users, by theirs. A user without a group is a group of one.
+//! shared among its users, by theirs. A user without a group is a group of one. Usage is counted in
+//! core-seconds, into which [`Policy::cost`] turns the use of cards.
 
 use std::collections::BTreeMap;
 
@@ -190,7 +191,8 @@ impl<'a> ActiveUsage<'a> {
             usage.add(Account { user, group }, past.faded(now, &cluster.policy));
         }
         for job in running {
-            let core_s = f64::from(job.cores()) * now.since(job.started_at).as_secs_f64();
+            let core_s = cluster.policy.cost(job.cores(), job.gpus())
+                * now.since(job.started_at).as_secs_f64();
             usage.add(Account::of(job.claim), core_s);
         }
         usage
@@ -227,7 +229,11 @@ pub(super) fn fair_shares<'a>(snapshot: &Snapshot<'a>, waiting: &[&'a Claim]) ->
     let all_cores: f64 = cluster
         .nodes
         .iter()
-        .map(|node| f64::from(node.resources.cores))
+        .map(|node| {
+            cluster
+                .policy
+                .cost(node.resources.cores, node.resources.cards.count())
+        })
         .sum();
     let min_core_s = MIN_TOTAL_USAGE_S * all_cores.max(1.0);
     let all_core_s: f64 = usage

@@ -40,6 +40,20 @@ pub(crate) struct Turn<'a> {
 }
 
 impl Turn<'_> {
+    pub fn gpus(&self) -> u32 {
+        self.request.total_gpus(self.shape)
+    }
+
+    /// Returns the most card-seconds that the turn's jobs may use.
+    pub fn gpu_work(&self) -> f64 {
+        if self.request.gpus == 0 {
+            return 0.0;
+        }
+        f64::from(self.gpus())
+            * f64::from(self.request.time_limit_s)
+            * f64::from(self.followers.max(1))
+    }
+
     /// Returns the most core-seconds that the turn's jobs may use.
     pub fn work(&self) -> f64 {
         f64::from(self.cores)
@@ -95,7 +109,7 @@ pub(crate) fn prioritize<'a>(snapshot: &Snapshot<'a>) -> PriorityOrder<'a> {
             shape: job.shape,
             pending_index: pending_index as u32,
             claim: claim as u32,
-            request: job.request,
+            request: with_known_nodes(job),
             cores: job.request.cores(job.shape),
             is_urgent: matches!(job.gate, Gate::Urgent),
             is_first_in_line: false,
@@ -111,6 +125,22 @@ pub(crate) fn prioritize<'a>(snapshot: &Snapshot<'a>) -> PriorityOrder<'a> {
         turns: sort_by_priority(snapshot, &claims, turns),
         claims,
         gated,
+    }
+}
+
+/// A job with cards has a fixed number of nodes even if it names none. Saying so lets a pass compare
+/// its size with those of others.
+fn with_known_nodes(job: &Pending) -> Request {
+    match job.shape {
+        Shape::Shares(shares)
+            if job.request.gpus > 0 && shares[0].ranks <= shares[shares.len() - 1].ranks + 1 =>
+        {
+            Request {
+                nodes: Some(shares.len() as u32),
+                ..job.request
+            }
+        }
+        _ => job.request,
     }
 }
 
@@ -212,7 +242,7 @@ fn sort_by_priority<'a>(
         };
         turn.is_first_in_line = line_work.is_none();
         let work_ahead = line_work.unwrap_or(0.0);
-        *line_work = Some(work_ahead + turn.work());
+        *line_work = Some(work_ahead + policy.cost(turn.work(), turn.gpu_work()));
 
         let priority = if turn.is_urgent {
             f64::MAX

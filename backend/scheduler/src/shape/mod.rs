@@ -1,5 +1,6 @@
 //! Decides whether a job could ever run on the registered nodes, up or not, and in what shape.
 
+mod cards;
 mod layout;
 mod rules;
 
@@ -39,6 +40,7 @@ pub fn choose_shape(
     rules::check_own_reservation(cluster, claim, now).map_err(NeverFits::Rule)?;
     if cluster.is_slurms(queue) {
         rules::check_slurm_needs(needs).map_err(NeverFits::Rule)?;
+        cards::check_queue_limit(cluster, needs, request.total_gpus(&Shape::Packed))?;
         return Ok(Shape::Packed);
     }
 
@@ -47,7 +49,7 @@ pub fn choose_shape(
         return Err(rules::why_no_node(cluster, needs));
     }
 
-    let shape = match known {
+    let mut shape = match known {
         Some(known) if place(request, known, idle_nodes.clone()).is_some() => known.clone(),
         _ => layout::best_shape(cluster, needs, request, &idle_nodes)?,
     };
@@ -55,6 +57,11 @@ pub fn choose_shape(
     let Some(allocations) = place(request, &shape, idle_nodes.clone()) else {
         return Err(too_much_memory(request, &shape, &idle_nodes));
     };
+
+    if request.gpus > 0 && shape == Shape::Packed {
+        shape = cards::on_fewest_nodes(request, &idle_nodes).expect("it was just placed");
+    }
+    cards::check_queue_limit(cluster, needs, request.total_gpus(&shape))?;
 
     let max_cores = cluster.max_job_cores(queue);
     if request.exclusive && place_within(request, &shape, idle_nodes, max_cores).is_none() {

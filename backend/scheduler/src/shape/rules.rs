@@ -169,6 +169,12 @@ pub(super) fn why_no_node(cluster: &ClusterView, needs: &NodeRequirements) -> Ne
             "No node for this job in queue \"{name}\" has {software}."
         ));
     }
+    if let Some(gpus) = &needs.gpus
+        && !nodes.iter().any(|node| node.has_cards_for(needs))
+    {
+        return super::cards::why_no_cards(gpus, needs, &nodes);
+    }
+
     if needs.homes && !nodes.iter().any(|node| node.reaches_homes) {
         return NeverFits::Size(format!(
             "This job works in place, and no node for it in queue \"{name}\" reaches the home \
@@ -181,6 +187,13 @@ pub(super) fn why_no_node(cluster: &ClusterView, needs: &NodeRequirements) -> Ne
 }
 
 fn describe_software(needs: &NodeRequirements) -> String {
+    match &needs.environment {
+        Some(environment) => format!("{} and {environment}", describe_toolchain(needs)),
+        None => describe_toolchain(needs),
+    }
+}
+
+fn describe_toolchain(needs: &NodeRequirements) -> String {
     let mpi = match (&*needs.mpi, needs.mpi4py) {
         ("", false) => "an MPI".to_owned(),
         ("", true) => "mpi4py".to_owned(),

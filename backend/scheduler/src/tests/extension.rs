@@ -11,10 +11,8 @@ fn limit_with(cluster: &ClusterView, waiting: &[TestJob]) -> Option<(u32, Obstac
     let parts = [NodeAssignment {
         node: cluster.nodes[0].name.clone(),
         ranks: 1,
-        resources: Resources {
-            cores: 1,
-            memory_mb: 1000,
-        },
+        resources: Resources::new(1, 1000),
+        gpus: Vec::new(),
     }];
     let running = [(1, 100), (2, 500)].map(|(id, time_limit_s)| Running {
         id: JobId(id),

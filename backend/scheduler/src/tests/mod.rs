@@ -3,6 +3,7 @@
 mod backfill;
 mod extension;
 mod fair_share;
+mod gpus;
 mod placement;
 mod properties;
 mod refusals;
@@ -37,10 +38,7 @@ fn name(text: &str) -> Name {
 fn cluster(node_cores: &[u32]) -> ClusterView {
     let node = |(index, &cores): (usize, &u32)| Node {
         name: format!("bee{index}").parse().unwrap(),
-        resources: Resources {
-            cores,
-            memory_mb: u64::from(cores) * 1000,
-        },
+        resources: Resources::new(cores, u64::from(cores) * 1000),
         arch: "x86_64".into(),
         mpis: vec![Mpi {
             name: "openmpi/4".into(),
@@ -52,7 +50,10 @@ fn cluster(node_cores: &[u32]) -> ClusterView {
         is_away: false,
         sharing: FolderSharing::MOUNTING,
         reaches_homes: true,
+        cards: Vec::new(),
+        environments: None,
         is_isolated: false,
+        has_nvcc: false,
     };
     ClusterView {
         nodes: node_cores.iter().enumerate().map(node).collect(),
@@ -119,6 +120,7 @@ fn job(user: &str, ranks: u32, time_limit_s: u32) -> TestJob {
             threads: 1,
             memory_mb: None,
             node_memory_mb: None,
+            gpus: 0,
             time_limit_s,
             exclusive: false,
         },
@@ -163,6 +165,13 @@ impl TestJob {
 
     fn memory_mb(mut self, memory_mb: u64) -> Self {
         self.request.memory_mb = Some(memory_mb);
+        self
+    }
+
+    fn gpus(mut self, text: &str) -> Self {
+        let gpus: skep_model::GpuRequest = text.parse().unwrap();
+        self.request.gpus = gpus.count as u8;
+        self.claim.needs.gpus = Some(gpus);
         self
     }
 

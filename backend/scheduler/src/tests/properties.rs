@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::simulate::Run;
 
-fn config(cases: u32) -> ProptestConfig {
+pub(super) fn config(cases: u32) -> ProptestConfig {
     ProptestConfig {
         rng_seed: RngSeed::Fixed(7),
         cases,
@@ -39,7 +39,7 @@ prop_compose! {
 
 prop_compose! {
     /// Every other node has the label `even`, and those nodes make up a second queue.
-    fn any_cluster()(
+    pub(super) fn any_cluster()(
         node_cores in any_node_cores(),
         lab in prop::option::of(any_reservation("lab", &["u0"])),
         repair in prop::option::of(any_reservation("repair", &[])),
@@ -65,10 +65,10 @@ prop_compose! {
 }
 
 #[derive(Debug)]
-struct Submission {
+pub(super) struct Submission {
     /// The time since the submission before this one.
     gap_s: u32,
-    job: TestJob,
+    pub job: TestJob,
     run_s: u32,
 }
 
@@ -94,12 +94,15 @@ prop_compose! {
     }
 }
 
-fn any_submissions() -> impl Strategy<Value = Vec<Submission>> {
+pub(super) fn any_submissions() -> impl Strategy<Value = Vec<Submission>> {
     prop::collection::vec(any_submission(), 1..40)
 }
 
 /// Returns the jobs that the cluster accepts.
-fn accepted<'a>(cluster: &ClusterView, submissions: &'a [Submission]) -> Vec<Arrival<'a>> {
+pub(super) fn accepted<'a>(
+    cluster: &ClusterView,
+    submissions: &'a [Submission],
+) -> Vec<Arrival<'a>> {
     let mut clock_s = 0;
     let mut arrivals = Vec::new();
     for Submission { gap_s, job, run_s } in submissions {
@@ -115,7 +118,7 @@ fn accepted<'a>(cluster: &ClusterView, submissions: &'a [Submission]) -> Vec<Arr
     arrivals
 }
 
-fn run_all(cluster: &ClusterView, jobs: &[Arrival]) -> Vec<Run> {
+pub(super) fn run_all(cluster: &ClusterView, jobs: &[Arrival]) -> Vec<Run> {
     let runs = replay(cluster, jobs, |_, _| ());
     runs.into_iter()
         .map(|run| run.expect("no job is left waiting"))
@@ -126,7 +129,7 @@ fn resources_of(run: &Run) -> Resources {
     run.parts.iter().map(|part| part.resources).sum()
 }
 
-fn is_running_at(run: &Run, time: Timestamp) -> bool {
+pub(super) fn is_running_at(run: &Run, time: Timestamp) -> bool {
     (run.start..run.end).contains(&time)
 }
 
@@ -168,7 +171,10 @@ fn assert_nodes_are_allowed(cluster: &ClusterView, job: &Arrival, run: &Run) {
             .unwrap();
         assert!(node.is_among(&queue.nodes));
         if job.request.exclusive {
-            assert_eq!(part.resources, node.resources);
+            assert_eq!(
+                part.resources,
+                Resources::new(node.resources.cores, node.resources.memory_mb)
+            );
         }
         for ScheduledReservation { terms, windows } in &cluster.reservations {
             if node.is_among(&terms.nodes) && !terms.admits(&job.claim.user, &[]) {
@@ -178,7 +184,7 @@ fn assert_nodes_are_allowed(cluster: &ClusterView, job: &Arrival, run: &Run) {
     }
 }
 
-fn assert_nothing_is_infringed(cluster: &ClusterView, jobs: &[Arrival]) {
+pub(super) fn assert_nothing_is_infringed(cluster: &ClusterView, jobs: &[Arrival]) {
     let runs = run_all(cluster, jobs);
     for (job, run) in jobs.iter().zip(&runs) {
         assert_request_is_met(&job.request, run);
@@ -198,7 +204,7 @@ fn assert_nothing_is_infringed(cluster: &ClusterView, jobs: &[Arrival]) {
     }
 }
 
-fn assert_head_is_not_delayed(snapshot: &Snapshot, schedule: &Schedule) {
+pub(super) fn assert_head_is_not_delayed(snapshot: &Snapshot, schedule: &Schedule) {
     let Some(head) = schedule.bookings.first() else {
         return;
     };
@@ -234,7 +240,7 @@ fn assert_head_is_not_delayed(snapshot: &Snapshot, schedule: &Schedule) {
     assert_eq!(strict.bookings.first(), Some(head));
 }
 
-fn assert_every_wait_is_explained(snapshot: &Snapshot, schedule: &Schedule) {
+pub(super) fn assert_every_wait_is_explained(snapshot: &Snapshot, schedule: &Schedule) {
     let waits = &schedule.waits;
     assert_eq!(schedule.starts.len() + waits.len(), snapshot.pending.len());
 

@@ -2,7 +2,7 @@
 
 use std::ops::{AddAssign, SubAssign};
 
-use skep_model::{FolderSharing, NodeRequirements, NodeShare, Shape, UserName};
+use skep_model::{CardSet, FolderSharing, NodeRequirements, NodeShare, Shape, UserName};
 
 use crate::placement::{Allocation, Vacancy, packed_share, place_within};
 use crate::{ClusterView, Node, Request};
@@ -18,6 +18,11 @@ pub(crate) struct NodeClass {
     pub(super) all_share_folders: bool,
     pub(super) works_in_place: bool,
     max_cores_per_job: u32,
+    /// This has each node's cards of the model that these jobs ask for. It is empty if they ask for
+    /// none.
+    pub(super) usable_cards: Vec<CardSet>,
+    /// These jobs need no cards, and may choose between nodes that have some and nodes that do not.
+    pub(super) can_spare_cards: bool,
     /// This says whether each reservation keeps these jobs out.
     pub excluded_by: Vec<bool>,
     /// The reservation within which these jobs must start.
@@ -56,7 +61,19 @@ impl NodeClass {
             .reservations
             .iter()
             .position(|reservation| Some(&reservation.terms.name) == needs.reservation.as_ref());
+        let with_cards = members().filter(|node| !node.cards.is_empty()).count();
+        let usable_cards = match &needs.gpus {
+            Some(request) => cluster
+                .nodes
+                .iter()
+                .map(|node| node.cards_for(request))
+                .collect(),
+            None => Vec::new(),
+        };
+
         Self {
+            usable_cards,
+            can_spare_cards: needs.gpus.is_none() && (1..nodes.len()).contains(&with_cards),
             total_cores: cores().map(u64::from).sum(),
             smallest_node_cores: cores().min().unwrap_or(0),
             all_share_folders: FolderSharing::common(
@@ -162,12 +179,26 @@ impl Demand<'_> {
         self.class.all_share_folders && !may_have_three_sizes
     }
 
+    /// A job without cards goes to nodes without cards if it can. Cards are of no use to anybody
+    /// while all the cores beside them are taken.
     pub(super) fn place(&self, vacancies: Vec<Vacancy>) -> Option<Vec<Allocation>> {
-        place_within(
-            self.request,
-            self.shape,
-            vacancies,
-            self.class.max_cores_per_job,
-        )
+        let place_on = |vacancies| {
+            place_within(
+                self.request,
+                self.shape,
+                vacancies,
+                self.class.max_cores_per_job,
+            )
+        };
+        if self.class.can_spare_cards {
+            let without_cards = vacancies
+                .iter()
+                .copied()
+                .filter(|vacancy| vacancy.total.cards.is_empty());
+            if let Some(allocations) = place_on(without_cards.collect()) {
+                return Some(allocations);
+            }
+        }
+        place_on(vacancies)
     }
 }

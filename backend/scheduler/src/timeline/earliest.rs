@@ -71,6 +71,19 @@ impl Timeline<'_> {
             })
     }
 
+    /// Moves a booking to cards that are busy now, as far as it can. The cards that are free now can
+    /// then take a long job out of turn.
+    fn prefer_busy_cards(&self, demand: &Demand, start: Timestamp, allocations: &mut [Allocation]) {
+        let span = self.span(start, demand.request.time_limit_s);
+        let wanted = u32::from(demand.request.gpus);
+        for allocation in allocations {
+            let (vacancy, _) = self.vacancy_during(demand.class, allocation.node, &span);
+            let usable = vacancy.free.cards;
+            let busy = (usable - self.nodes[allocation.node].free_now().cards).first(wanted);
+            allocation.resources.cards = busy.union((usable - busy).first(wanted - busy.count()));
+        }
+    }
+
     fn earliest_within(&self, demand: &Demand, starts: Range<Timestamp>) -> Option<Placement> {
         let node_count = demand.class.nodes.len();
         let needed = demand.needed_capacity();
@@ -94,7 +107,10 @@ impl Timeline<'_> {
         loop {
             if sweep.total_capacity.covers(needed) {
                 let vacancies = sweep.vacancies.iter().flatten().copied().collect();
-                if let Some(allocations) = demand.place(vacancies) {
+                if let Some(mut allocations) = demand.place(vacancies) {
+                    if demand.request.gpus > 0 {
+                        self.prefer_busy_cards(demand, start, &mut allocations);
+                    }
                     return Some(Placement { start, allocations });
                 }
             }

@@ -78,7 +78,10 @@ impl Timeline<'_> {
             let vacancy = examine(node);
             let capacity = demand.capacity_of(&vacancy);
             let pieces_before = found.pieces;
-            found += capacity;
+            // Nodes with cards are a last resort, so finding some does not end the search.
+            if !class.can_spare_cards || vacancy.total.cards.is_empty() {
+                found += capacity;
+            }
             if capacity.pieces > 0 {
                 vacancies.push(vacancy);
             }

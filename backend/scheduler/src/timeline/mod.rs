@@ -137,7 +137,7 @@ impl<'a> Timeline<'a> {
             let span = self.now..self.end_of(job);
             for part in job.parts {
                 if let Some(&node) = indices.get(&part.node) {
-                    self.nodes[node].book(&span, part.resources);
+                    self.nodes[node].book(&span, self.cluster.nodes[node].taken_by(part));
                 }
             }
         }
@@ -162,6 +162,11 @@ impl<'a> Timeline<'a> {
     /// Returns the most core-seconds that a running job may still use.
     pub fn remaining_work(&self, job: &Running) -> f64 {
         f64::from(job.cores()) * self.end_of(job).since(self.now).as_secs_f64()
+    }
+
+    /// Returns the most card-seconds that a running job may still use.
+    pub fn remaining_gpu_work(&self, job: &Running) -> f64 {
+        f64::from(job.gpus()) * self.end_of(job).since(self.now).as_secs_f64()
     }
 
     pub fn book(&mut self, span: &Range<Timestamp>, allocations: &[Allocation]) {
@@ -202,11 +207,15 @@ impl<'a> Timeline<'a> {
     }
 
     fn vacancy(&self, class: &NodeClass, node: usize, free: Resources) -> Vacancy {
-        Vacancy {
+        let vacancy = Vacancy {
             node,
             free,
             total: self.nodes[node].total,
             sharing: self.cluster.nodes[node].sharing_for(class.works_in_place),
+        };
+        match class.usable_cards.get(node) {
+            Some(&usable) => vacancy.with_only(usable),
+            None => vacancy,
         }
     }
 

@@ -23,6 +23,7 @@ pub struct UsageRecord {
     pub group: Option<String>,
     pub queue: String,
     pub cores: u32,
+    pub gpus: u32,
     pub eligible_at: Timestamp,
     pub started_at: Timestamp,
     pub finished_at: Option<Timestamp>,
@@ -84,7 +85,8 @@ impl Store {
         let from = query.from.millis();
         let to = query.to.millis();
         let mut rows = sqlx::query!(
-            r#"SELECT job_id AS "job_id!", usage.name, users.name AS user, group_name, queue, cores, eligible_at, started_at, finished_at
+            r#"SELECT job_id AS "job_id!", usage.name, users.name AS user, group_name, queue, cores, gpus,
+                      eligible_at, started_at, finished_at
              FROM usage JOIN users ON users.id = user_id
              WHERE (finished_at >= ?1 OR finished_at IS NULL) AND started_at < ?2
              AND (?3 IS NULL OR users.name = ?3) AND (?4 IS NULL OR group_name = ?4) AND (?5 IS NULL OR queue = ?5)"#,
@@ -99,6 +101,7 @@ impl Store {
                 group: row.group_name,
                 queue: row.queue,
                 cores: row.cores as u32,
+                gpus: row.gpus as u32,
                 eligible_at: Timestamp::from_millis(row.eligible_at),
                 started_at: Timestamp::from_millis(row.started_at),
                 finished_at: row.finished_at.map(Timestamp::from_millis),
@@ -113,7 +116,8 @@ impl Store {
     pub async fn charges(&self, since: Timestamp) -> Result<Vec<UserCharges>> {
         let rows = sqlx::query!(
             r#"SELECT users.name AS "user!", group_name, queue AS "queue!", max(started_at * was_in_turn) AS "last_turn!: i64",
-                      total(cores * (finished_at - started_at)) / 1000 AS "core_s!: f64", max(finished_at) AS "last_end?: i64"
+                      total(cores * (finished_at - started_at)) / 1000 AS "core_s!: f64",
+                      total(gpus * (finished_at - started_at)) / 1000 AS "gpu_s!: f64", max(finished_at) AS "last_end?: i64"
                FROM usage JOIN users ON users.id = user_id WHERE finished_at >= ? OR finished_at IS NULL
                GROUP BY user_id, group_name, queue, finished_at / 3600000"#,
             since.millis()
@@ -126,6 +130,7 @@ impl Store {
                 queue: parse(&row.queue)?,
                 last_turn: Timestamp::from_millis(row.last_turn),
                 core_seconds: row.core_s.max(0.0),
+                gpu_seconds: row.gpu_s.max(0.0),
                 last_end: row.last_end.map(Timestamp::from_millis),
             });
         }
@@ -156,6 +161,7 @@ pub(crate) async fn save(db: &mut SqliteConnection, attempts: &[&Job]) -> Result
         group: &'a Option<Name>,
         queue: &'a Name,
         cores: u32,
+        gpus: u32,
         placement: &'a [NodeAssignment],
         eligible_at: i64,
         started_at: Option<i64>,
@@ -171,6 +177,7 @@ pub(crate) async fn save(db: &mut SqliteConnection, attempts: &[&Job]) -> Result
         group: &job.plan.group,
         queue: &job.plan.needs.queue,
         cores: job.cores(),
+        gpus: job.gpus(),
         placement: &job.placement,
         eligible_at: job.eligible_at().millis(),
         started_at: job.started_at.map(Timestamp::millis),
@@ -179,11 +186,11 @@ pub(crate) async fn save(db: &mut SqliteConnection, attempts: &[&Job]) -> Result
     sqlx::query!(
         "INSERT OR REPLACE INTO usage (
              job_id, attempt, was_in_turn, name, user_id, group_name, queue, cores, placement,
-             eligible_at, started_at, finished_at)
+             eligible_at, started_at, finished_at, gpus)
          SELECT value ->> 'job', value ->> 'attempt', value ->> 'was_in_turn', value ->> 'name',
              value ->> 'user', value ->> 'group', value ->> 'queue', value ->> 'cores',
              value -> 'placement', value ->> 'eligible_at', value ->> 'started_at',
-             value ->> 'finished_at'
+             value ->> 'finished_at', value ->> 'gpus'
          FROM json_each(?)",
         to_json(&Vec::from_iter(rows))
     )

@@ -1,5 +1,7 @@
 //! One random history, and what must hold throughout it.
 
+mod cards;
+mod environments;
 mod requests;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,8 +10,8 @@ use std::sync::Arc;
 use fastrand::Rng;
 use skep_model::records::{NodeChange, NodeRecord};
 use skep_model::{
-    Cause, Event, InPlace, Job, JobId, JobSpec, JobState, Machine, Mount, NodeName, Phase, Setup,
-    TaskId, Timestamp,
+    Cause, EnvironmentTools, Event, InPlace, Job, JobId, JobSpec, JobState, Machine, Mount,
+    NodeName, Phase, Setup, TaskId, Timestamp,
 };
 use skep_protocol::worker::ToServer;
 
@@ -125,7 +127,8 @@ impl History {
     pub fn step(&mut self) {
         let at = self.random.usize(..self.workers.len());
         match self.random.u32(..100) {
-            0..6 => self.submit(),
+            0 => self.submit_environment(),
+            1..6 => self.submit(),
             6 => self.cancel(),
             7..10 => self.disconnect(at),
             10..20 => self.connect(at),
@@ -158,13 +161,21 @@ impl History {
             build: (self.random.u32(..3) == 0).then(|| "make".into()),
             array: (self.random.u32(..6) == 0).then(|| "1-5".into()),
             requeue: Some(self.random.bool()),
+            gpus: self.any_gpu_request(),
             ..JobSpec::default()
         };
         let in_place = (self.random.u32(..4) == 0).then(|| InPlace {
             folder: "/home/ada".into(),
             builds_on_copy: false,
         });
+        let mut builder = None;
+        if spec.gpus.is_none() && self.random.bool() {
+            builder = self.latest_builder();
+        }
         let id = submit_adjusted(&mut self.queue, 1, spec, |plan| {
+            if let Some(builder) = builder {
+                environments::wait_for(plan, builder);
+            }
             plan.needs.homes = in_place.is_some();
             plan.in_place = in_place;
         });
@@ -173,6 +184,9 @@ impl History {
             "seed {}: id {id} is used twice",
             self.seed
         );
+        if let Some(builder) = builder {
+            self.catch_up_with(builder);
+        }
         self.unanswered_submissions.push(id);
     }
 
@@ -201,6 +215,7 @@ impl History {
     }
 
     fn connect(&mut self, at: usize) {
+        let cards = self.any_cards();
         let worker = &mut self.workers[at];
         if worker.connection.is_some() {
             return;
@@ -208,6 +223,13 @@ impl History {
         let machine = Machine {
             boot_id: format!("{}{}", worker.name, worker.boots),
             reaches_homes: worker.name.as_str() != WITHOUT_HOMES,
+            environments: (worker.name.as_str() != environments::WITHOUT_ENVIRONMENTS).then(|| {
+                EnvironmentTools {
+                    builds_with_pip: true,
+                    ..EnvironmentTools::default()
+                }
+            }),
+            cards,
             ..machine(CORES)
         };
         // A session's orders begin with the commit of its hello.
@@ -285,12 +307,18 @@ impl History {
                 collected,
             } => {
                 let build_failure = skep_diagnosis::build_failure(&worker.name, &result, 1, "");
+                let builds_environment = self.database.jobs[&task.job]
+                    .plan
+                    .builds_environment
+                    .is_some();
+                let environment = builds_environment.then(|| environments::packed_by(task.job));
                 (
                     task,
                     TaskReport::Ended(
                         TaskOutcome {
                             collected,
                             build_failure,
+                            environment,
                             ..result.into()
                         }
                         .into(),
@@ -335,6 +363,10 @@ impl History {
                 self.database.machines.insert(node, *machine);
             }
         }
+        for started in &effects.changes.events {
+            self.check_started_cards(started.job, &started.event);
+        }
+        self.check_committed_cards();
         self.acknowledged
             .extend(self.unanswered_submissions.drain(..));
         self.cancelled
@@ -386,6 +418,8 @@ impl History {
         let mut rivals = others
             .map(|kept| kept.task.id)
             .filter(|other| (other.job, other.phase) == (task.job, Phase::Run));
+        self.check_cards_of_task(&self.workers[at].tasks[&task].task, at);
+        self.check_environment(&self.workers[at].tasks[&task].task, node.as_str());
         let works_in_place = self.database.jobs[&task.job].plan.in_place.is_some();
         assert!(
             !works_in_place || node.as_str() != WITHOUT_HOMES,
@@ -465,7 +499,10 @@ impl History {
             "seed {seed}: job {id} has stale results"
         );
         assert!(
-            cause != Cause::Completed || job.progress.is_some() || !results.is_empty(),
+            cause != Cause::Completed
+                || job.progress.is_some()
+                || job.plan.builds_environment.is_some()
+                || !results.is_empty(),
             "seed {seed}: job {id} has none"
         );
         assert!(
@@ -482,6 +519,7 @@ impl History {
             Cause::Cancelled => {
                 self.cancelled.contains(&id) || self.cancelled.contains(&job.submitted_id())
             }
+            Cause::BuildFailed => self.has_lost_environment(job),
             Cause::Completed | Cause::ArrayFailed => true,
             _ => false,
         };

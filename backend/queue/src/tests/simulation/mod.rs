@@ -50,6 +50,8 @@ fn no_history_of_faults_loses_a_job_or_runs_one_twice() {
         "extended",
         "attempt_gone",
         "build_abandoned",
+        "environment_built",
+        "BuildFailed",
     ] {
         assert!(
             seen.get(kind).copied().unwrap_or(0) >= count / 50,
