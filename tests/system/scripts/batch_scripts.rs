@@ -207,8 +207,8 @@ fn ranks_that_are_stopped_can_still_be_heard_through_a_pipe() {
 fn what_would_change_the_result_is_refused_by_name_and_line() {
     let cluster = Cluster::start();
     for (directive, cause) in [
-        ("#PBS -l nodes=1:gpus=2", "GPUs"),
-        ("#SBATCH --gres=gpu:1", "GPUs"),
+        ("#PBS -l nodes=1:mics=2", "accelerators"),
+        ("#SBATCH --gres=gpu:a100:two", "GPUs"),
         ("#PBS -l walltime=1h", "walltime=1h"),
         ("#SBATCH --dependency=singleton", "singleton"),
     ] {

@@ -15,7 +15,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use skep_model::home::{GROUPS_IN_SANDBOX, home_in_sandbox};
-use skep_model::{BatchScript, Dialect, Email, FilePath, Invalid, JobSpec, THREADS_VARIABLE};
+use skep_model::{
+    BatchScript, Dialect, Email, FilePath, GpuRequest, Invalid, JobSpec, THREADS_VARIABLE,
+};
 
 use crate::error::Result;
 use crate::{Cluster, Refusal};
@@ -33,6 +35,15 @@ pub(crate) struct Script {
     pub shell: Option<String>,
     /// The memory that each node is to have. `spec` has an estimate of the sum.
     pub node_memory_mb: Option<u64>,
+    /// These cards take the place of those in `spec`, once the job's queue and size are known.
+    pub unspread_gpus: Option<UnspreadGpus>,
+}
+
+/// Cards that a script counts in another way than by the node.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum UnspreadGpus {
+    Total(GpuRequest),
+    PerTask(GpuRequest),
 }
 
 impl Script {
@@ -40,6 +51,9 @@ impl Script {
     pub fn give_way_to(&mut self, spec: &JobSpec) {
         if spec.memory_mb.is_some() {
             self.node_memory_mb = None;
+        }
+        if spec.gpus.is_some() {
+            self.unspread_gpus = None;
         }
         if let Some(batch) = &mut self.batch {
             batch.fills_nodes &=
@@ -84,8 +98,6 @@ struct Setting<'a> {
 
 /// Settings by their names.
 type Settings<'a> = BTreeMap<String, Setting<'a>>;
-
-const NO_GPUS: &str = "asks for GPUs, which Skep does not offer";
 
 impl Directive {
     fn of_command(command: &str, words: &[String]) -> Self {

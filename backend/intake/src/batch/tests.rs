@@ -148,15 +148,15 @@ fn output_files_are_named_as_each_system_names_them() {
 fn what_would_change_the_result_is_refused_by_name() {
     let refusals = [
         (
-            "#PBS -N a\n#PBS -l nodes=1:ppn=2:gpus=1",
-            "Line 2 of job: \"nodes=1:ppn=2:gpus=1\" asks for GPUs",
+            "#PBS -N a\n#PBS -l nodes=1:ppn=2:mics=1",
+            "Line 2 of job: \"nodes=1:ppn=2:mics=1\" asks for accelerators",
         ),
-        ("#PBS -l select=1:ngpus=2", "GPUs"),
+        ("#PBS -l select=1:ngpus=two", "is not of the form"),
         (
-            "#SBATCH --gres=gpu:v100:1",
-            "\"--gres=gpu:v100:1\" asks for GPUs",
+            "#SBATCH --gres=shard:1",
+            "\"shard:1\" asks for a part of a GPU",
         ),
-        ("#SBATCH -G 1", "GPUs"),
+        ("#SBATCH -G 1.5", "GPUs"),
         (
             "#SBATCH --array=9-1",
             "Line 1 of job: \"9-1\" is not an array",
@@ -193,7 +193,7 @@ fn what_has_no_meaning_here_is_noted() {
         script("#SBATCH --nice=5 -C a|b --gpus=0")
             .unwrap()
             .1
-            .ends_with("ignored: --constraint=a|b (line 1), --gpus=0 (line 1), --nice=5 (line 1).")
+            .ends_with("ignored: --constraint=a|b (line 1), --nice=5 (line 1).")
     );
 }
 

@@ -21,8 +21,8 @@ pub fn read_changes(mut changes: JobSpec, cluster: &Cluster) -> Result<JobSpec> 
 
     if !changes.has_only_changeable_fields() {
         return refuse(
-            "Only a job's name, size, time, queue, nodes, reservation, group, earliest start and \
-             dependencies can be changed. For anything else, run it again.",
+            "Only a job's name, size, GPUs, time, queue, nodes, reservation, group, earliest start \
+             and dependencies can be changed. For anything else, run it again.",
         );
     }
     if changes == JobSpec::default() {
@@ -60,6 +60,12 @@ pub fn change(old: &Plan, changes: &JobSpec, cluster: &Cluster) -> Result<Plan> 
     }
     if changes.reservation.is_some() {
         plan.needs.reservation = new.needs.reservation;
+    }
+    if changes.gpus.is_some() {
+        plan.needs.gpus = new.needs.gpus;
+    }
+    if changes.gpus.is_some() || changes.nodes.is_some() {
+        plan.total_gpus = None;
     }
     if changes.group.is_some() {
         plan.group = new.group;

@@ -2,10 +2,12 @@
 
 pub(crate) mod change;
 mod environment;
+mod gpu_spread;
 mod in_place;
 mod interaction;
 mod launch;
 pub(crate) mod mpi;
+mod nvcc;
 mod placement;
 pub(crate) mod planner;
 pub(crate) mod request;

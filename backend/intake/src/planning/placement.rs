@@ -20,6 +20,7 @@ pub(super) fn node_requirements(
         reservation: non_blank(&spec.reservation)
             .map(|text| cluster.reservation(text))
             .transpose()?,
+        gpus: spec.gpus.clone().filter(|gpus| gpus.count > 0),
         ..NodeRequirements::of(queue.name.clone())
     })
 }

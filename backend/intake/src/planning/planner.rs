@@ -6,7 +6,9 @@ use skep_model::{FilePath, JobSpec, Launch, Mpi, NodeRequirements, Plan, SignalT
 
 use super::launch::{Launcher, Steps};
 use super::mpi::{self, MpiHints};
-use super::{environment, in_place, interaction, non_blank, placement, request, scaling};
+use super::{
+    environment, gpu_spread, in_place, interaction, non_blank, placement, request, scaling,
+};
 use crate::batch::{self, Script};
 use crate::builds::build_files;
 use crate::error::{Result, listed};
@@ -85,8 +87,10 @@ pub fn plan(spec: &JobSpec, prepared: &Prepared, cluster: &Cluster) -> Result<Pl
         place: prepared.place.as_ref(),
         notes,
     };
+    let nvcc = steps.nvcc;
     let mut plan = planner.plan(steps, default_name)?;
     plan.environment = environment.wanted;
+    super::nvcc::require(&mut plan, nvcc, &cluster.view)?;
     let mut planned = Planned {
         kept_files: in_place::kept_files(
             spec,
@@ -145,6 +149,7 @@ impl Planner<'_> {
             self_building_script,
             mpi_hints,
             notes,
+            ..
         } = steps;
         self.notes.extend(notes);
 
@@ -212,9 +217,15 @@ impl Planner<'_> {
                 request::complete(asked, queue, self.cluster, default_name, launch.clone())?;
             plan.node_memory_mb = script.node_memory_mb;
             self.choose_software(&mut plan.needs, hints)?;
+            if let Some(wanted) = &script.unspread_gpus {
+                gpu_spread::spread(&mut plan, wanted, asked.ranks.is_some(), self.cluster);
+            }
+
             Ok(plan)
         })?;
         self.notes.extend(note);
+        self.notes
+            .extend(gpu_spread::surplus_note(&plan, self.cluster));
 
         if script.batch.as_ref().is_some_and(|batch| batch.fills_nodes) {
             placement::fill_nodes(&mut plan, self.cluster);

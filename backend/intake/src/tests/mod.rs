@@ -2,6 +2,8 @@
 
 mod archives;
 mod build_files;
+mod cuda;
+mod gpus;
 mod python;
 mod refusals;
 mod repairs;
@@ -62,8 +64,10 @@ pub(crate) fn cluster(nodes: u32) -> Cluster {
         is_away: false,
         sharing: skep_model::FolderSharing::MOUNTING,
         reaches_homes: true,
+        environments: None,
         cards: Vec::new(),
         is_isolated: false,
+        has_nvcc: false,
     };
     let view = ClusterView {
         nodes: (1..=nodes).map(node).collect(),

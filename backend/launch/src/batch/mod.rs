@@ -7,6 +7,7 @@ use skep_model::{Dialect, GroupMember, Host};
 use file_names::JobNames;
 
 pub(crate) const NODE_FILE: &str = "/run/skep/nodefile";
+pub(crate) const GPU_FILE: &str = "/run/skep/gpufile";
 
 /// Returns whether a variable is one of a batch system's. A launcher that saw those would try that
 /// system's own way of starting ranks.
@@ -58,6 +59,18 @@ impl BatchJob<'_> {
             .collect()
     }
 
+    /// Returns the content of [`GPU_FILE`], which has one line for each card.
+    pub fn gpu_file(&self) -> String {
+        let lines = self.hosts.iter().flat_map(|host| {
+            (0..host.gpus).map(|position| format!("{}-gpu{position}\n", host.node))
+        });
+        lines.collect()
+    }
+
+    pub fn gpus(&self) -> u32 {
+        self.hosts.iter().map(|host| host.gpus).sum()
+    }
+
     pub fn variables(&self, dialect: Dialect) -> Variables {
         let mut variables = Variables::default();
         variables.set("TMPDIR", "/tmp");
@@ -103,6 +116,9 @@ impl BatchJob<'_> {
         variables.set("PBS_NODENUM", self.index);
         variables.set("PBS_WALLTIME", self.time_limit_s);
         variables.set("NCPUS", self.threads);
+        if self.gpus() > 0 {
+            variables.set("PBS_GPUFILE", GPU_FILE);
+        }
     }
 
     fn add_slurm_variables(&self, variables: &mut Variables) {
@@ -140,10 +156,23 @@ impl BatchJob<'_> {
 
         let here = &hosts[self.index];
         variables.set("SLURM_CPUS_ON_NODE", here.cores);
+        if here.gpus > 0 {
+            variables.set("SLURM_GPUS", self.gpus());
+            variables.set("SLURM_GPUS_ON_NODE", here.gpus);
+            variables.set("SLURM_JOB_GPUS", comma_list(0..here.gpus));
+        }
         variables.set("SLURM_NODEID", self.index);
         variables.set("SLURMD_NODENAME", &here.node);
         variables.set_all(&["SLURM_PROCID", "SLURM_LOCALID"], 0);
     }
+}
+
+pub(crate) fn comma_list(numbers: impl IntoIterator<Item = u32>) -> String {
+    let texts: Vec<String> = numbers
+        .into_iter()
+        .map(|number| number.to_string())
+        .collect();
+    texts.join(",")
 }
 
 pub(crate) fn node_list(hosts: &[Host]) -> String {
@@ -174,6 +203,7 @@ mod tests {
             address: [127, 0, 0, 1].into(),
             ranks,
             cores: ranks,
+            gpus: 0,
         });
         assert_eq!(per_node(&hosts, |host| host.ranks), "2(x3),1");
     }

@@ -8,7 +8,7 @@ use std::slice;
 use skep_model::{BatchScript, Dialect, JobGroup, MailEvent, parse_dependencies};
 
 use super::units::pbs_date;
-use super::{Directive, NO_GPUS, PLACEHOLDER, Script, Workplace, mail_address, output_path};
+use super::{Directive, PLACEHOLDER, Script, Workplace, mail_address, output_path};
 use crate::Cluster;
 use crate::error::Result;
 use resources::Resources;
@@ -117,7 +117,9 @@ impl<'a> Reader<'a> {
                 return refused("asks for an interactive job, which only \"qsub -I\" starts");
             }
             'X' => return refused("asks for X11 forwarding, which Skep does not have"),
-            'L' if value.contains("gpus") => return refused(NO_GPUS),
+            'L' if value.contains("gpus") => {
+                return refused("counts GPUs by the task. Use -l nodes=1:gpus=1");
+            }
             'r' if matches!(value, "y" | "n") => spec.requeue = Some(value == "y"),
             // The client deals with -V and -z, and the other two ask for what happens anyway.
             'V' | 'z' | 'r' | 'k' => {}
@@ -167,7 +169,7 @@ impl<'a> Reader<'a> {
         notes: &mut Vec<String>,
     ) -> Result<Script> {
         let mut script = self.script;
-        let ignored_resources = self.resources.apply(&mut script.spec, cluster, notes)?;
+        let ignored_resources = self.resources.apply(&mut script, cluster, notes)?;
         self.ignored.extend(ignored_resources);
         if let Some(list) = &self.mail_to {
             script.spec.mail_to = mail_address(list, notes);

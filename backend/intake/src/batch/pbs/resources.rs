@@ -1,11 +1,14 @@
 //! Reads the resources that PBS's `-l` asks for.
 
-use skep_model::JobSpec;
+use skep_model::{GpuRequest, JobSpec};
 
 use crate::Cluster;
 use crate::batch::units::{count, mebibytes, pbs_time, size};
-use crate::batch::{Directive, NO_GPUS, Setting, Settings};
+use crate::batch::{Directive, Script, Setting, Settings, UnspreadGpus};
 use crate::error::Result;
+
+/// PBS has no name of its own for a GPU's model, and these are what sites commonly use.
+const GPU_MODEL_NAMES: [&str; 2] = ["gpu_model", "gpu_type"];
 
 /// The resources that a script asks for. The last of each wins, as on Torque.
 #[derive(Default)]
@@ -23,6 +26,7 @@ fn replaced_by(name: &str) -> &'static [&'static str] {
             &["nodes", "select", "procs", "ncpus", "ppn", "tpn"]
         }
         "mem" | "pmem" => &["mem", "pmem"],
+        "gpus" | "ngpus" => &["gpus", "ngpus"],
         _ => &[],
     }
 }
@@ -49,14 +53,15 @@ impl<'a> Resources<'a> {
         }
     }
 
-    /// Puts the resources into `spec`, and returns those that were ignored.
+    /// Puts the resources into `script`, and returns those that were ignored.
     pub fn apply(
         mut self,
-        spec: &mut JobSpec,
+        script: &mut Script,
         cluster: &Cluster,
         notes: &mut Vec<String>,
     ) -> Result<Vec<String>> {
         self.refuse_devices()?;
+        let spec = &mut script.spec;
         let seconds = self.take("walltime", "a time such as 01:30:00", pbs_time)?;
         spec.time_limit_s = seconds.map(|seconds| seconds.try_into().unwrap_or(u32::MAX));
 
@@ -73,6 +78,7 @@ impl<'a> Resources<'a> {
         self.apply_memory(spec, &chunks)?;
         self.apply_placement(spec, &chunks, cluster);
         self.apply_node_names(spec, &chunks, cluster);
+        self.apply_gpus(script, &chunks)?;
         if chunks.is_uneven {
             notes.push(
                 "The script asks for different numbers of ranks on its nodes. They are spread \
@@ -111,13 +117,15 @@ impl<'a> Resources<'a> {
     fn refuse_devices(&self) -> Result<()> {
         let is_device = |part: &str| {
             part.split_once('=').is_some_and(|(name, number)| {
-                ["gpus", "ngpus", "mics", "naccelerators"].contains(&name) && number != "0"
+                ["mics", "naccelerators"].contains(&name) && number != "0"
             })
         };
         for (name, Setting { value, directive }) in &self.settings {
             let whole = format!("{name}={value}");
             if whole.split([':', '+']).any(is_device) {
-                return Err(directive.refusal(format!("\"{whole}\" {NO_GPUS}")));
+                return Err(
+                    directive.refusal(format!("\"{whole}\" asks for accelerators other than GPUs"))
+                );
             }
         }
         Ok(())
@@ -162,6 +170,31 @@ impl<'a> Resources<'a> {
             .or(per_rank.map(|bytes| bytes.saturating_mul(ranks)))
             .or((chunks.bytes > 0).then_some(chunks.bytes));
         spec.memory_mb = bytes.map(mebibytes);
+        Ok(())
+    }
+
+    fn apply_gpus(&mut self, script: &mut Script, chunks: &Chunks) -> Result<()> {
+        let mut count = None;
+        let mut model = chunks.gpu_model.clone();
+        for name in ["gpus", "ngpus"] {
+            count = self
+                .take(name, "a number", |text| text.parse::<u32>().ok())?
+                .or(count);
+        }
+        for name in GPU_MODEL_NAMES {
+            model = self
+                .take(name, "a model such as a100", |text| text.parse().ok())?
+                .or(model);
+        }
+        let model = model.unwrap_or(GpuRequest::any(0));
+
+        script.spec.gpus = count
+            .or(chunks.most_gpus)
+            .map(|count| model.with_count(count));
+        let shares_nodes = script.spec.nodes != Some(chunks.nodes);
+        if count.is_none() && chunks.total_gpus > 0 && shares_nodes {
+            script.unspread_gpus = Some(UnspreadGpus::Total(model.with_count(chunks.total_gpus)));
+        }
         Ok(())
     }
 
@@ -212,6 +245,10 @@ struct Chunks {
     ranks: u32,
     threads: Option<u32>,
     bytes: u64,
+    /// The most GPUs that any one chunk names.
+    most_gpus: Option<u32>,
+    total_gpus: u32,
+    gpu_model: Option<GpuRequest>,
     /// Whether the chunks differ in their ranks per node.
     is_uneven: bool,
     hosts: Vec<String>,
@@ -251,12 +288,17 @@ impl Chunks {
         let mut cpus = None;
         let mut threads = None;
         let mut bytes = 0;
+        let mut gpus = None;
         for part in parts {
             match part.split_once('=') {
                 Some(("ppn" | "mpiprocs", number)) => ranks = count(number)?,
                 Some(("ncpus", number)) if self.is_select => cpus = Some(count(number)?),
                 Some(("ompthreads", number)) => threads = Some(count(number)?),
                 Some(("mem", amount)) => bytes = size(amount, 1)?,
+                Some(("gpus" | "ngpus", number)) => gpus = Some(number.parse::<u32>().ok()?),
+                Some((name, model)) if GPU_MODEL_NAMES.contains(&name) => {
+                    self.gpu_model = Some(model.parse().ok()?)
+                }
                 Some(("host" | "vnode", name)) => self.hosts.push(name.into()),
                 None => self.properties.push(part.into()),
                 _ => self.ignored.push(part.to_owned()),
@@ -267,6 +309,10 @@ impl Chunks {
         self.nodes = self.nodes.checked_add(nodes)?;
         self.ranks = self.ranks.checked_add(nodes.checked_mul(ranks)?)?;
         self.threads = self.threads.max(threads);
+        self.most_gpus = self.most_gpus.max(gpus);
+        self.total_gpus = self
+            .total_gpus
+            .checked_add(nodes.checked_mul(gpus.unwrap_or(0))?)?;
         self.bytes = self.bytes.checked_add(bytes.checked_mul(nodes.into())?)?;
         Some(ranks)
     }

@@ -1,5 +1,6 @@
 //! Reads `#SBATCH` directives.
 
+mod gpus;
 mod options;
 
 use std::collections::BTreeMap;
@@ -11,7 +12,7 @@ use skep_model::{
 };
 
 use super::units::{count, mebibytes, size};
-use super::{Directive, PLACEHOLDER, Script, Workplace, mail_address, output_path};
+use super::{Directive, PLACEHOLDER, Script, UnspreadGpus, Workplace, mail_address, output_path};
 use crate::error::Result;
 use crate::{Cluster, MAX_TIME_LIMIT_S, Refusal};
 use options::Options;
@@ -49,8 +50,11 @@ pub(super) fn read(
     read_time_limit(&mut options, &mut script.spec, cluster, notes)?;
     let counts_tasks = read_size(&mut options, &mut script.spec)?;
     read_memory(&mut options, &mut script, cluster, notes)?;
+    gpus::read(&mut options, &mut script, counts_tasks, notes)?;
     script.batch = Some(BatchScript {
-        fills_nodes: script.spec.exclusive == Some(true) && !counts_tasks,
+        fills_nodes: script.spec.exclusive == Some(true)
+            && !counts_tasks
+            && !matches!(script.unspread_gpus, Some(UnspreadGpus::PerTask(_))),
         comment: options.take("comment", "text", |text| Some(text.to_owned()))?,
         ..read_outputs(&mut options, cluster, workplace, notes)?
     });

@@ -2,7 +2,7 @@
 
 use skep_model::Invalid;
 
-use crate::batch::{Directive, NO_GPUS, Setting, Settings};
+use crate::batch::{Directive, Setting, Settings};
 use crate::error::Result;
 
 const SHORT_NAMES: [(char, &str); 26] = [
@@ -33,13 +33,15 @@ const SHORT_NAMES: [(char, &str); 26] = [
     ('w', "nodelist"),
     ('x', "exclude"),
 ];
-const LONG_ONLY: [&str; 12] = [
+const LONG_ONLY: [&str; 14] = [
     "ntasks-per-node",
     "tasks-per-node",
     "mem",
     "mem-per-cpu",
     "export",
     "gres",
+    "gpus-per-node",
+    "gpus-per-task",
     "workdir",
     "mail-type",
     "mail-user",
@@ -200,11 +202,13 @@ impl<'a> Options<'a> {
     /// Refuses the options that cannot be ignored without changing the job's result.
     pub fn refuse_unsupported(&self) -> Result<()> {
         for (name, Setting { value, directive }) in &self.settings {
-            if matches!(value.as_str(), "0" | "none" | "gpu:0") {
+            if matches!(value.as_str(), "0" | "none") {
                 continue;
             }
-            let why = if name.contains("gpu") || (name.contains("res") && value.contains("gpu")) {
-                NO_GPUS
+            let why = if ["gpus-per-socket", "tres-per-task"].contains(&name.as_str())
+                && (name.contains("gpu") || value.contains("gpu"))
+            {
+                "counts GPUs in a way that Skep does not. Use --gpus-per-node or --gpus-per-task"
             } else if name == "container" {
                 "asks for a container, which Skep does not have"
             } else {

@@ -134,7 +134,10 @@ impl RankWrapper<'_> {
 
     fn run_program(&mut self) -> Exit {
         let status = match &mut self.step_task {
-            Some(task) => task.run(&mut self.command),
+            Some(task) => {
+                task.choose_cards(&mut self.command, &self.runtime.env);
+                task.run(&mut self.command)
+            }
             None => self.command.status(),
         };
         match status {

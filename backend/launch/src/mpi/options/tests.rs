@@ -10,6 +10,7 @@ fn rewritten(line: &str, kind: Kind) -> (String, usize) {
         address: [127, 0, 0, 1].into(),
         ranks: 2,
         cores: 4,
+        gpus: 0,
     }];
     let out = rewrite(&words(line), kind, &hosts);
     (out.args.join(" ").replace(BIN, ""), out.notes.len())

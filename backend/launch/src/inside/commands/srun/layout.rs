@@ -1,26 +1,25 @@
-//! Decides on which nodes a step's tasks run, and holds their cores against the job's other steps.
+//! Decides on which nodes a step's tasks run, and which cards they get.
 
 use std::cmp::Reverse;
 use std::fs::File;
-use std::io::{self, Read, Write};
-use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use skep_model::{Host, parse_host_list};
 
+use super::cards::StepCards;
+use super::locks::{NodeShare, wait_for_room};
 use super::options::Options;
-
-/// Steps lock this file while they choose cores. Its length is the number of steps so far.
-const STEPS_FILE: &str = "/run/skep/steps";
-const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(super) struct Layout {
     /// The nodes of the step, in the order of its tasks. Each one's `ranks` are the step's tasks
     /// there.
     pub hosts: Vec<Host>,
     pub cpus_per_task: u32,
-    /// A locked file for each of the step's cores.
-    _core_locks: Vec<File>,
+    cards: Option<StepCards>,
+    /// The step's cards on each of `hosts`.
+    cards_by_node: Vec<Vec<u32>>,
+    /// A locked file for each of the step's cores and cards.
+    _locks: Vec<File>,
 }
 
 /// Where one task runs.
@@ -38,34 +37,20 @@ pub(super) struct StepDefaults {
     pub cpus_per_task: u32,
     /// The job named no number of tasks, so Slurm would start one on each node.
     pub is_one_per_node: bool,
-}
-
-/// The number of tasks on each candidate node, and the locks on the cores that they have to
-/// themselves.
-struct Allocation {
-    tasks_per_node: Vec<u32>,
-    core_locks: Vec<File>,
-}
-
-impl Allocation {
-    fn without_locks(tasks_per_node: Vec<u32>) -> Self {
-        Self {
-            tasks_per_node,
-            core_locks: Vec::new(),
-        }
-    }
+    /// The job has asked for this many cards for each of its tasks.
+    pub cards_per_task: Option<u32>,
 }
 
 impl Layout {
-    /// Places the step's tasks. As under Slurm, a step with a count waits for the cores that other
-    /// such steps are using.
+    /// Places the step's tasks. As under Slurm, a step with a count waits for the cores and the
+    /// cards that other such steps are using.
     pub fn choose(
         options: &mut Options,
         job_hosts: &[Host],
         defaults: &StepDefaults,
     ) -> anyhow::Result<Self> {
         let hosts = candidates(options, job_hosts)?;
-        let cpus_per_task = options.cpus_per_task.unwrap_or(defaults.cpus_per_task);
+
         let request = Request::new(options, &hosts, defaults);
 
         let has_count = options
@@ -77,30 +62,59 @@ impl Layout {
             !has_count && !defaults.is_one_per_node && hosts.len() == job_hosts.len();
         let capacity: Vec<u32> = hosts
             .iter()
-            .map(|host| host.cores / cpus_per_task)
+            .map(|host| request.room_in(host.cores, host.gpus))
             .collect();
-        let allocation = if is_whole_job {
-            Allocation::without_locks(hosts.iter().map(|host| host.ranks).collect())
+
+        let (tasks_per_node, needs_locks) = if is_whole_job {
+            (hosts.iter().map(|host| host.ranks).collect(), false)
         } else {
             match request.spread(&capacity) {
-                Some(shares) if options.overlaps => Allocation::without_locks(shares),
-                Some(_) => wait_for_cores(&request, &hosts, cpus_per_task)?,
+                Some(tasks_per_node) => (tasks_per_node, !options.overlaps),
                 // The step is larger than the job, so its tasks share cores.
-                None => Allocation::without_locks(request.overcommit()),
+                None => (request.overcommit(), false),
             }
         };
+        if let Some(cards) = request.cards {
+            for (host, &tasks) in hosts.iter().zip(&tasks_per_node) {
+                cards.check(host, tasks)?;
+            }
+        }
+        let shares = if needs_locks {
+            wait_for_room(&request, &hosts)?
+        } else {
+            NodeShare::without_locks(&request, tasks_per_node)
+        };
 
-        let used_hosts = hosts
+        let mut used_hosts = Vec::new();
+        let mut cards_by_node = Vec::new();
+        let mut locks = Vec::new();
+        for (host, share) in hosts
             .into_iter()
-            .zip(allocation.tasks_per_node)
-            .map(|(host, ranks)| Host { ranks, ..host })
-            .filter(|host| host.ranks > 0)
-            .collect();
+            .zip(shares)
+            .filter(|(_, share)| share.tasks > 0)
+        {
+            used_hosts.push(Host {
+                ranks: share.tasks,
+                ..host
+            });
+            cards_by_node.push(share.cards);
+            locks.extend(share.locks);
+        }
         Ok(Self {
             hosts: used_hosts,
-            cpus_per_task,
-            _core_locks: allocation.core_locks,
+            cpus_per_task: request.cpus_per_task,
+            cards: request.cards,
+            cards_by_node,
+            _locks: locks,
         })
+    }
+
+    /// Returns the positions of a task's cards, unless it has all of the job's.
+    pub fn cards_of(&self, place: &TaskPlace) -> Option<Vec<u32>> {
+        Some(self.cards?.of_task(
+            &self.cards_by_node[place.node],
+            place.task - place.first_task,
+        ))
     }
 
     pub fn tasks(&self) -> u32 {
@@ -137,24 +151,6 @@ impl Layout {
             shares.join(","),
         ]
     }
-}
-
-/// Numbers the job's steps from 0.
-pub(super) fn next_step_number() -> io::Result<u32> {
-    let mut steps = lock_steps()?;
-    let earlier = steps.read_to_end(&mut Vec::new())?;
-    steps.write_all(b".")?;
-    Ok(earlier as u32)
-}
-
-fn lock_steps() -> io::Result<File> {
-    let steps = File::options()
-        .read(true)
-        .append(true)
-        .create(true)
-        .open(STEPS_FILE)?;
-    steps.lock()?;
-    Ok(steps)
 }
 
 /// Returns the job's nodes that the step may use. A list of nodes also sets the number of nodes in
@@ -199,7 +195,9 @@ fn candidates(options: &mut Options, job_hosts: &[Host]) -> anyhow::Result<Vec<H
 }
 
 /// The size of a step, with the defaults filled in.
-struct Request {
+pub(super) struct Request {
+    pub cpus_per_task: u32,
+    cards: Option<StepCards>,
     tasks: u32,
     nodes: usize,
     /// Whether the step may take fewer nodes when only those have room.
@@ -218,17 +216,41 @@ impl Request {
             (None, None) => hosts.iter().take(nodes).map(|host| host.ranks).sum(),
         };
 
+        let nodes = nodes.min(tasks as usize);
+
+        // A step with more tasks than the job has cards for shares those.
+        let job_cards: u32 = hosts.iter().map(|host| host.gpus).sum();
+        let inherited = defaults
+            .cards_per_task
+            .filter(|each| each.saturating_mul(tasks) <= job_cards);
+        let cards = options.cards.or(inherited.map(StepCards::PerTask));
+
         Self {
+            cpus_per_task: options.cpus_per_task.unwrap_or(defaults.cpus_per_task),
+            cards: cards.map(|cards| cards.on_nodes(nodes)),
             tasks,
-            nodes: nodes.min(tasks as usize),
-            is_flexible: named_nodes.is_none(),
+            nodes,
+            is_flexible: named_nodes.is_none() && !matches!(cards, Some(StepCards::Total(1..))),
             max_per_node: options.tasks_per_node.unwrap_or(u32::MAX),
         }
     }
 
+    /// Returns how many tasks fit on a node with this many cores and cards.
+    pub fn room_in(&self, cores: u32, cards: u32) -> u32 {
+        (cores / self.cpus_per_task).min(
+            self.cards
+                .map_or(u32::MAX, |wanted| wanted.max_tasks(cards)),
+        )
+    }
+
+    /// Returns the cards that this many tasks have on one node.
+    pub fn cards_for(&self, tasks: u32) -> u32 {
+        self.cards.map_or(0, |cards| cards.for_tasks(tasks))
+    }
+
     /// Deals the tasks out in turn to nodes that have `room` for so many each. Returns each node's
     /// share, or `None` if the tasks do not fit.
-    fn spread(&self, room: &[u32]) -> Option<Vec<u32>> {
+    pub fn spread(&self, room: &[u32]) -> Option<Vec<u32>> {
         let room: Vec<u32> = room
             .iter()
             .map(|&tasks| tasks.min(self.max_per_node))
@@ -277,59 +299,6 @@ impl Request {
     }
 }
 
-fn wait_for_cores(request: &Request, hosts: &[Host], cpus_per_task: u32) -> io::Result<Allocation> {
-    loop {
-        if let Some(allocation) = try_lock_cores(request, hosts, cpus_per_task)? {
-            return Ok(allocation);
-        }
-        std::thread::sleep(RETRY_INTERVAL);
-    }
-}
-
-/// Locks every free core, and then lets go of those that the step does not need.
-fn try_lock_cores(
-    request: &Request,
-    hosts: &[Host],
-    cpus_per_task: u32,
-) -> io::Result<Option<Allocation>> {
-    // Steps choose one at a time, or two could each take half of what both need. This lock is
-    // released last.
-    let _turn = lock_steps()?;
-    let mut free_cores = Vec::new();
-    for host in hosts {
-        free_cores.push(lock_free_cores(host)?);
-    }
-
-    let room: Vec<u32> = free_cores
-        .iter()
-        .map(|cores| cores.len() as u32 / cpus_per_task)
-        .collect();
-    let Some(tasks_per_node) = request.spread(&room) else {
-        return Ok(None);
-    };
-
-    let mut core_locks = Vec::new();
-    for (mut cores, tasks) in free_cores.into_iter().zip(&tasks_per_node) {
-        cores.truncate((tasks * cpus_per_task) as usize);
-        core_locks.extend(cores);
-    }
-    Ok(Some(Allocation {
-        tasks_per_node,
-        core_locks,
-    }))
-}
-
-fn lock_free_cores(host: &Host) -> io::Result<Vec<File>> {
-    let mut free = Vec::new();
-    for core in 0..host.cores {
-        let file = File::create(format!("/run/skep/core-{}-{core}", host.node))?;
-        if file.try_lock().is_ok() {
-            free.push(file);
-        }
-    }
-    Ok(free)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -341,10 +310,12 @@ mod tests {
             address: [127, 0, 0, 1].into(),
             ranks: 2,
             cores: 2,
+            gpus: 0,
         });
         let defaults = StepDefaults {
             cpus_per_task: 1,
             is_one_per_node: false,
+            cards_per_task: None,
         };
         Request::new(&read_line(&format!("{line} a")).unwrap(), &hosts, &defaults)
     }

@@ -5,7 +5,9 @@
 //! that `srun` does and `mpirun` does not is in a [`task::TaskSpec`], which each task's wrapper
 //! fetches from this process.
 
+mod cards;
 mod layout;
+mod locks;
 mod multi_prog;
 mod option_table;
 mod options;

@@ -1,5 +1,7 @@
 //! The options of `srun` that a step passes over, and the variables that stand for options.
 
+use skep_model::slurm_syntax::GPUS_PER_TASK_VARIABLE;
+
 /// These options tune how a step runs, or describe the job that it is in. Leaving them out changes
 /// no result.
 pub(super) const HARMLESS: &[&str] = &[
@@ -14,6 +16,8 @@ pub(super) const HARMLESS: &[&str] = &[
     "disable-status",
     "exact",
     "exclusive",
+    "gpu-freq",
+    "gres-flags",
     "hint",
     "immediate",
     "jobid",
@@ -21,6 +25,7 @@ pub(super) const HARMLESS: &[&str] = &[
     "mem-bind",
     "mem_bind",
     "mem-per-cpu",
+    "mem-per-gpu",
     "mpi",
     "msg-timeout",
     "network",
@@ -45,7 +50,7 @@ pub(super) const HARMLESS: &[&str] = &[
 ];
 
 /// Variables that stand for an option, unless the command line has that option.
-pub(super) const VARIABLES: [(&str, &str); 8] = [
+pub(super) const VARIABLES: [(&str, &str); 9] = [
     ("SLURM_NTASKS", "ntasks"),
     ("SLURM_JOB_NUM_NODES", "nodes"),
     ("SLURM_NTASKS_PER_NODE", "ntasks-per-node"),
@@ -54,4 +59,5 @@ pub(super) const VARIABLES: [(&str, &str); 8] = [
     ("SLURM_OPEN_MODE", "open-mode"),
     ("SLURM_KILL_BAD_EXIT", "kill-on-bad-exit"),
     ("SLURM_OVERLAP", "overlap"),
+    (GPUS_PER_TASK_VARIABLE, "gpus-per-task"),
 ];

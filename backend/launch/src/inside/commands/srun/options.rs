@@ -1,9 +1,11 @@
 //! Reads `srun`'s command line as Slurm does: short options may be grouped, and long ones
 //! abbreviated.
 
-use anyhow::{Context, bail, ensure};
-use skep_model::slurm_syntax::{Submitter, TakesValue};
+use anyhow::{Context, ensure};
+use skep_model::GpuRequest;
+use skep_model::slurm_syntax::{Submitter, TakesValue, parse_gres};
 
+use super::cards::StepCards;
 use super::option_table::{HARMLESS, VARIABLES};
 use crate::mpi::options::with_hyphen;
 
@@ -13,6 +15,8 @@ pub(super) struct Options {
     pub nodes: Option<u32>,
     pub tasks_per_node: Option<u32>,
     pub cpus_per_task: Option<u32>,
+    /// Without this, every task sees all of the job's cards on its node.
+    pub cards: Option<StepCards>,
     pub node_list: Option<String>,
     pub excluded: Option<String>,
     /// The step starts at this node of the job, counted from 0.
@@ -137,6 +141,26 @@ impl Options {
         Ok(())
     }
 
+    /// The job's cards are all that a step can have, so a model that it names changes nothing.
+    fn set_cards(&mut self, name: &str, value: &str) -> anyhow::Result<()> {
+        let request: Option<GpuRequest> = if name == "gres" {
+            parse_gres(value)?.gpus
+        } else {
+            Some(value.parse()?)
+        };
+        let Some(GpuRequest { count, .. }) = request else {
+            return Ok(());
+        };
+
+        self.cards = Some(match (name, self.cards) {
+            ("gpus-per-task", _) => StepCards::PerTask(count),
+            (_, Some(per_task @ StepCards::PerTask(_))) if count > 0 => per_task,
+            ("gpus", _) => StepCards::Total(count),
+            _ => StepCards::PerNode(count),
+        });
+        Ok(())
+    }
+
     fn set(&mut self, name: &str, value: &str) -> anyhow::Result<()> {
         let number = || {
             parse_count(value)
@@ -172,10 +196,7 @@ impl Options {
             "multi-prog" => self.is_multi_prog = true,
             "pty" => self.is_on_terminal = true,
             "distribution" if value.starts_with("block") || value.starts_with('*') => {}
-            "gres" | "gpus" if matches!(value, "0" | "none" | "gpu:0") => {}
-            _ if name == "gres" || name.contains("gpu") => {
-                bail!("--{name} asks for GPUs, which Skep does not offer")
-            }
+            "gres" | "gpus" | "gpus-per-node" | "gpus-per-task" => self.set_cards(name, value)?,
             _ if HARMLESS.contains(&name) => {}
             _ => {
                 let shown = format!("--{name}={value}");
@@ -255,7 +276,7 @@ mod tests {
     #[test]
     fn what_cannot_be_done_is_refused() {
         for (line, cause) in [
-            ("--gpus-per-task=1 a", "GPUs"),
+            ("--gpus-per-task=-1 a", "GPUs"),
             ("-n1 a : -n2 b", "--multi-prog"),
             ("-n x a", "a number"),
         ] {

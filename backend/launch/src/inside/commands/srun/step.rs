@@ -4,16 +4,18 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::{Context, ensure};
+use skep_model::slurm_syntax::GPUS_PER_TASK_VARIABLE;
 use skep_model::{Exit, THREADS_VARIABLE};
 
-use super::layout::{self, Layout, StepDefaults, TaskPlace};
+use super::layout::{Layout, StepDefaults, TaskPlace};
+use super::locks::next_step_number;
 use super::multi_prog;
 use super::options::Options;
 use super::server::{self, TaskFailure};
 use super::streams::Streams;
 use super::task::{ENDPOINT_VARIABLE, TaskSpec};
 use crate::batch::file_names::{PatternValues, TaskNumbers};
-use crate::batch::{self, Variables};
+use crate::batch::{self, Variables, comma_list};
 use crate::inside::calls::note;
 use crate::inside::commands::launcher::{self, Environment, Launch};
 use crate::setup::runtime::Runtime;
@@ -41,6 +43,10 @@ impl<'a> Step<'a> {
         let defaults = StepDefaults {
             cpus_per_task: runtime.threads,
             is_one_per_node: runtime.fills_nodes,
+            cards_per_task: runtime
+                .env
+                .get(GPUS_PER_TASK_VARIABLE)
+                .and_then(|text| text.parse().ok()),
         };
         let layout = Layout::choose(&mut options, &runtime.hosts, &defaults)?;
         for text in options.notes.drain(..) {
@@ -49,7 +55,7 @@ impl<'a> Step<'a> {
 
         Ok(Self {
             runtime,
-            number: layout::next_step_number()?,
+            number: next_step_number()?,
             options,
             layout,
         })
@@ -167,6 +173,7 @@ impl<'a> Step<'a> {
             specs.push(TaskSpec {
                 command: commands[task].clone(),
                 variables: self.task_variables(place).0,
+                cards: self.layout.cards_of(place),
                 input: streams.input.by_task[task].clone(),
                 output: streams.output.by_task[task].clone(),
                 errors: streams.errors.by_task[task].clone(),
@@ -230,15 +237,16 @@ impl<'a> Step<'a> {
         );
         variables.set("SLURM_CPUS_PER_TASK", self.layout.cpus_per_task);
 
-        let tasks_on_node: Vec<String> = (place.first_task..place.first_task + place.host.ranks)
-            .map(|task| task.to_string())
-            .collect();
+        let tasks_on_node = place.first_task..place.first_task + place.host.ranks;
         variables.set("SLURMD_NODENAME", &place.host.node);
         variables.set("SLURM_NODEID", place.node);
         variables.set("SLURM_PROCID", place.task);
         variables.set("SLURM_LOCALID", place.task - place.first_task);
-        variables.set("SLURM_GTIDS", tasks_on_node.join(","));
+        variables.set("SLURM_GTIDS", comma_list(tasks_on_node));
 
+        if let Some(cards) = self.layout.cards_of(place) {
+            variables.set("SLURM_STEP_GPUS", comma_list(cards));
+        }
         if let Some(name) = &self.options.name {
             variables.set("SLURM_JOB_NAME", name);
         }

@@ -3,6 +3,7 @@
 //! The wrapper connects to `srun` and is sent a [`TaskSpec`], followed by the task's input. It
 //! connects again to report a failure that is not to end the other tasks.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -33,6 +34,8 @@ pub(super) struct Greeting {
 pub(super) struct TaskSpec {
     pub command: Vec<String>,
     pub variables: Vec<(String, String)>,
+    /// The positions of the task's cards among the job's. Without this, it sees all of those.
+    pub cards: Option<Vec<u32>>,
     pub input: Input,
     /// Without a file of its own, a stream goes through `mpirun` to `srun`.
     pub output: Option<OutputFile>,
@@ -154,6 +157,13 @@ impl StepTask {
 
     pub fn command(&self) -> &[String] {
         &self.spec.command
+    }
+
+    /// Tells the task which of the job's cards are its own. `job_variables` are those of this node.
+    pub fn choose_cards(&self, command: &mut Command, job_variables: &BTreeMap<String, String>) {
+        if let Some(positions) = &self.spec.cards {
+            super::cards::show_only(positions, command, job_variables);
+        }
     }
 
     /// Runs the task with the step's variables, input and output.
