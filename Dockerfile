@@ -11,7 +11,7 @@ FROM $BASE_IMAGE
 COPY --from=build /skep.deb /tmp/
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends /tmp/skep.deb curl ca-certificates \
-        openmpi-bin libopenmpi-dev gcc g++ gfortran make cmake python3-mpi4py gdb procps less nano \
+        openmpi-bin libopenmpi-dev gcc g++ gfortran make cmake python3-mpi4py python3-pip gdb procps less nano \
     && rm -rf /tmp/skep.deb /var/lib/apt/lists/* \
     && install -d -o skep -g skep -m 700 /var/lib/skep /var/lib/skep/homes /var/lib/skep-worker /var/lib/skep-join /var/lib/skep-jobs
 USER skep
