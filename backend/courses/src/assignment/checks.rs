@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use skep_model::{FilePath, Invalid, parse_duration};
+use skep_model::{FilePath, GpuRequest, Invalid, parse_duration};
 
 use super::data::Draft;
 use super::document::{Table, Value};
@@ -24,13 +24,14 @@ const MAX_TIME_LIMIT_S: u32 = 7 * 24 * 3600;
 /// The expected output is stored with the assignment, and is in memory whenever that is.
 const MAX_TOTAL_EXPECTED_BYTES: usize = 16 << 20;
 
-pub(super) const CHECK_KEYS: [&str; 27] = [
+pub(super) const CHECK_KEYS: [&str; 28] = [
     "name",
     "points",
     "hidden",
     "ranks",
     "nodes",
     "threads",
+    "gpus",
     "time_limit",
     "strict",
     "args",
@@ -150,6 +151,7 @@ fn read_check(table: Table, number: usize, files: &Files) -> Result<Draft, Inval
         threads: table
             .read("threads", |value| value.whole_number(1..=MAX_THREADS))?
             .unwrap_or(1),
+        gpus: table.read("gpus", read_gpus)?.filter(|gpus| gpus.count > 0),
         time_limit_s: table
             .read("time_limit", read_time_limit)?
             .unwrap_or(DEFAULT_TIME_LIMIT_S),
@@ -188,6 +190,10 @@ fn read_ranks(value: Value) -> Result<Vec<u32>, Invalid> {
         return Err(value.must_be("a number or a list such as [2, 4]"));
     }
     Ok(counts.into_iter().collect())
+}
+
+fn read_gpus(value: Value) -> Result<GpuRequest, Invalid> {
+    value.text()?.parse().map_err(|cause| value.refuse(cause))
 }
 
 /// A timed check is worth as much as its best band.

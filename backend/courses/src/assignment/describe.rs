@@ -45,6 +45,9 @@ impl Check {
         if let Some(nodes) = self.nodes {
             sentence += &format!(" on {}", count(nodes, "node"));
         }
+        if let Some(gpus) = &self.gpus {
+            sentence += &format!(" and {} a node", gpus.describe());
+        }
         if self.strict {
             sentence += " in strict mode";
         }

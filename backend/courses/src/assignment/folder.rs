@@ -13,7 +13,7 @@ use crate::judging::text_of;
 /// The definition and the task may each be this large.
 pub(super) const MAX_TEXT_BYTES: u64 = 1 << 20;
 
-pub(super) const TOP_KEYS: [&str; 13] = [
+pub(super) const TOP_KEYS: [&str; 14] = [
     "title",
     "opens",
     "due",
@@ -26,6 +26,7 @@ pub(super) const TOP_KEYS: [&str; 13] = [
     "build",
     "mpi",
     "queue",
+    "environment",
     "check",
 ];
 
@@ -123,6 +124,8 @@ fn read_setup(top: Table, files: &Files) -> Result<JobSetup, Invalid> {
         build: top.read("build", Value::text)?,
         mpi: top.read("mpi", Value::label)?,
         queue: top.read("queue", Value::label)?,
+        environment: top.read("environment", Value::label)?,
+        environment_id: None,
     })
 }
 

@@ -89,6 +89,12 @@ pub struct JobSetup {
     pub build: Option<String>,
     pub mpi: Option<String>,
     pub queue: Option<String>,
+    /// The name of a software environment, a file of the folder, or `none`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<String>,
+    /// The server has pinned the assignment to this environment when it was pushed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment_id: Option<i64>,
 }
 
 /// One thing that a hand-in must do to earn some points.
@@ -104,6 +110,9 @@ pub struct Check {
     /// A run's ranks are spread over this many nodes, or over one for each if they are fewer.
     pub nodes: Option<u32>,
     pub threads: u32,
+    /// A run has these cards on each of its nodes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<skep_model::GpuRequest>,
     pub time_limit_s: u32,
     pub strict: bool,
     pub args: Vec<String>,

@@ -62,6 +62,7 @@ impl<'a> Examination<'a> {
             ranks: 1,
             nodes: None,
             threads: 1,
+            gpus: None,
             time_limit_s: TIME_LIMIT_S.max(run.check.time_limit_s),
             args: [OUTPUT_FILE.into(), EXPECTED_FILE.into()]
                 .into_iter()

@@ -224,6 +224,7 @@ impl<'a> Examination<'a> {
             ranks: run.input.ranks,
             nodes: check.nodes.map(|nodes| nodes.min(run.input.ranks)),
             threads: check.threads,
+            gpus: check.gpus.clone(),
             time_limit_s: check.time_limit_s,
             args: run.input.args.clone(),
             env: BTreeMap::from_iter(seed),
