@@ -2,6 +2,7 @@
 
 mod collectives;
 mod draining;
+mod gpu_booking;
 mod health;
 mod nodes;
 mod queues;

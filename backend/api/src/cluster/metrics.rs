@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 use prometheus::{CounterVec, Gauge, GaugeVec, Opts, Registry, TextEncoder};
 use skep_engine::{Engine, Error};
 use skep_model::{NodeState, User};
-use skep_protocol::rest::Node;
+use skep_protocol::rest::{Node, NodeGpu};
 use strum::VariantArray;
 
 use crate::http::caller::Caller;
@@ -51,6 +51,16 @@ const NODE_GAUGES: &[NodeGauge] = &[
         name: "node_cores_booked",
         help: "Cores that jobs have.",
         value: |node| Some(node.cores_in_use.into()),
+    },
+    NodeGauge {
+        name: "node_gpus",
+        help: "GPUs that it offers.",
+        value: |node| Some(node.gpu_count().into()),
+    },
+    NodeGauge {
+        name: "node_gpus_booked",
+        help: "GPUs that jobs have.",
+        value: |node| Some(node.gpus_in_use().into()),
     },
     NodeGauge {
         name: "node_cpu_busy_ratio",
@@ -119,6 +129,31 @@ const NODE_GAUGES: &[NodeGauge] = &[
     },
 ];
 
+/// A gauge that has a value for each card.
+struct GpuGauge {
+    name: &'static str,
+    help: &'static str,
+    value: fn(&NodeGpu) -> Option<f64>,
+}
+
+const GPU_GAUGES: &[GpuGauge] = &[
+    GpuGauge {
+        name: "gpu_busy_ratio",
+        help: "The part of the time in which it computes.",
+        value: |card| Some((f64::from(card.load?) * 100.0).round() / 100.0),
+    },
+    GpuGauge {
+        name: "gpu_memory_used_bytes",
+        help: "Its memory that is in use.",
+        value: |card| in_bytes(card.memory_used_mb?),
+    },
+    GpuGauge {
+        name: "gpu_memory_size_bytes",
+        help: "All of its memory.",
+        value: |card| in_bytes(card.memory_mb?),
+    },
+];
+
 fn in_bytes(mebibytes: u64) -> Option<f64> {
     Some(mebibytes as f64 * 1_048_576.0)
 }
@@ -129,6 +164,7 @@ fn gather(engine: &Engine, user: &User) -> prometheus::Result<String> {
 
     let metrics = Metrics(Registry::new_custom(Some("skep".into()), None)?);
     metrics.add_nodes(&nodes)?;
+    metrics.add_gpus(&nodes)?;
     metrics.add_jobs(engine)?;
     metrics.add_server(engine)?;
     TextEncoder::new().encode_to_string(&metrics.0.gather())
@@ -154,6 +190,22 @@ impl Metrics {
             for state in NodeState::VARIANTS {
                 let gauge = states.with_label_values(&[node.name.as_str(), &state.to_string()]);
                 gauge.set((node.state == *state).into());
+            }
+        }
+        Ok(())
+    }
+
+    fn add_gpus(&self, nodes: &[Node]) -> prometheus::Result<()> {
+        for GpuGauge { name, help, value } in GPU_GAUGES {
+            let gauge = self.labelled_gauge(name, help, &["node", "gpu", "model"])?;
+            for node in nodes {
+                for card in &node.gpus {
+                    if let Some(value) = value(card) {
+                        gauge
+                            .with_label_values(&[node.name.as_str(), &card.id, &card.model])
+                            .set(value);
+                    }
+                }
             }
         }
         Ok(())

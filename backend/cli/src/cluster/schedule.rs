@@ -61,9 +61,9 @@ pub(super) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
     Ok(())
 }
 
-fn schedule_table(jobs: &[JobSummary], clock: &Clock) -> Table<9> {
+fn schedule_table(jobs: &[JobSummary], clock: &Clock) -> Table<10> {
     let mut table = Table::titled([
-        "PLACE", "JOB", "OWNER", "QUEUE", "STATE", "CORES", "LIMIT", "START", "",
+        "PLACE", "JOB", "OWNER", "QUEUE", "STATE", "CORES", "GPUS", "LIMIT", "START", "",
     ]);
     for job in jobs {
         let waiting = job.waiting.as_ref();
@@ -75,11 +75,13 @@ fn schedule_table(jobs: &[JobSummary], clock: &Clock) -> Table<9> {
             job.queue.to_string(),
             job.state.to_string(),
             job.cores.to_string(),
+            or_blank((job.gpus > 0).then_some(job.gpus)),
             seconds(job.time_limit_s),
             clock.format_or(job.started_at.or(expected_start), ""),
             remarks(job),
         ]);
     }
+    table.hide_if_empty("GPUS");
     table
 }
 

@@ -72,26 +72,30 @@ pub(crate) fn print_usage(usage: &Usage, by: Option<UsageKey>) -> io::Result<()>
     print(usage_table(&usage.items, by))
 }
 
-fn usage_table(rows: &[UsageRow], by: Option<UsageKey>) -> Table<6> {
+fn usage_table(rows: &[UsageRow], by: Option<UsageKey>) -> Table<7> {
     let label_title = or_blank(by).to_uppercase();
     let mut table = Table::titled([
         &label_title,
         "JOBS",
         "CORE-HOURS",
+        "GPU-HOURS",
         "MEAN WAIT",
         "LONGEST WAIT",
         "UTILISATION",
     ]);
+    let has_gpus = rows.iter().any(|row| row.gpu_hours > 0.0);
     for row in rows {
         table.add([
             label(row, by),
             row.jobs.to_string(),
             format!("{:.2}", row.core_hours),
+            or_blank(has_gpus.then(|| format!("{:.2}", row.gpu_hours))),
             duration(Duration::from_secs_f64(row.mean_wait_s)),
             duration(Duration::from_secs_f64(row.max_wait_s)),
             format!("{:.1}%", row.utilisation * 100.0),
         ]);
     }
+    table.hide_if_empty("GPU-HOURS");
     table
 }
 

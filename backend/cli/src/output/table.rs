@@ -7,27 +7,46 @@ use comfy_table::presets;
 /// A table of `N` columns, with no borders.
 pub(crate) struct Table<const N: usize> {
     rows: Vec<[String; N]>,
+    hidden: Vec<usize>,
 }
 
 impl<const N: usize> Table<N> {
     pub fn untitled() -> Self {
-        Self { rows: Vec::new() }
+        Self {
+            rows: Vec::new(),
+            hidden: Vec::new(),
+        }
     }
 
     pub fn titled(titles: [&str; N]) -> Self {
         Self {
             rows: vec![titles.map(String::from)],
+            hidden: Vec::new(),
         }
     }
 
     pub fn add(&mut self, row: [String; N]) {
         self.rows.push(row);
     }
+
+    /// Leaves out the column with this title if all of its cells are empty.
+    pub fn hide_if_empty(&mut self, title: &str) {
+        let is_empty = |&column: &usize| {
+            self.rows[0][column] == title && self.rows[1..].iter().all(|row| row[column].is_empty())
+        };
+        self.hidden.extend((0..N).find(is_empty));
+    }
 }
 
 impl<const N: usize> Display for Table<N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&aligned(&self.rows))
+        let shown = |row: &[String; N]| -> Vec<String> {
+            (0..N)
+                .filter(|column| !self.hidden.contains(column))
+                .map(|column| row[column].clone())
+                .collect()
+        };
+        f.write_str(&aligned(&Vec::from_iter(self.rows.iter().map(shown))))
     }
 }
 

@@ -215,7 +215,21 @@ pub(super) fn resources(job: &JobRecord) -> String {
         parts.push(format!("mem={}", memory(Some(total))));
     }
     parts.push(format!("node={}", job.node_count));
+    if let Some(gpus) = &job.node_gpus {
+        parts.push(format!("gres/gpu={}", job.gpus));
+        parts.extend(
+            gpus.model()
+                .map(|model| format!("gres/gpu:{model}={}", job.gpus)),
+        );
+    }
     parts.join(",")
+}
+
+/// Returns the generic resources that the job asked for on each node, such as `gres:gpu:a100:2`.
+pub(super) fn node_gres(job: &JobRecord) -> Option<String> {
+    job.node_gpus
+        .as_ref()
+        .map(|gpus| format!("gres:gpu:{gpus}"))
 }
 
 /// Returns the whole path of one of the job's files, with the commonest patterns filled in.

@@ -106,7 +106,7 @@ pub(super) fn reason(job: &JobRecord) -> &'static str {
             "JobHeldAdmin"
         }
         WaitReason::Held => "JobHeldUser",
-        WaitReason::Cores | WaitReason::Memory => "Resources",
+        WaitReason::Cores | WaitReason::Memory | WaitReason::Gpus => "Resources",
         WaitReason::Nodes => "ReqNodeNotAvail",
         WaitReason::Reservation => "Reservation",
         WaitReason::UserLimit => "QOSMaxCpuPerUserLimit",

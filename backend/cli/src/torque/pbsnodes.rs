@@ -102,6 +102,10 @@ fn write_attributes(out: &mut impl Write, node: &Node) -> io::Result<()> {
         ("properties", Some(join_with(",", labels.chain(mpis)))),
         ("ntype", Some("cluster".into())),
         ("status", node.health.map(|health| status(node, &health))),
+        (
+            "gpus",
+            (node.gpu_count() > 0).then(|| node.gpu_count().to_string()),
+        ),
         ("note", node.reason.clone()),
     ];
 

@@ -59,6 +59,15 @@ fn is_listed(job: &Job, filter: &ScheduleFilter) -> bool {
     job.member.is_none() && has_owner && is_in_queue
 }
 
+/// Counts the cards that the job has, or would have.
+pub(crate) fn gpu_count(job: &Job) -> u32 {
+    if job.placement.is_empty() {
+        Request::from(&job.plan).total_gpus(job.shape.as_ref().unwrap_or(&Shape::Packed))
+    } else {
+        job.gpus()
+    }
+}
+
 fn summary(actor: &User, job: &Job, snapshot: &QueueSnapshot) -> JobSummary {
     let asked_cores = Request::from(&job.plan).cores(job.shape.as_ref().unwrap_or(&Shape::Packed));
     JobSummary {
@@ -68,6 +77,7 @@ fn summary(actor: &User, job: &Job, snapshot: &QueueSnapshot) -> JobSummary {
         queue: job.plan.needs.queue.clone(),
         state: job.state,
         cores: job.cores().max(asked_cores),
+        gpus: gpu_count(job),
         time_limit_s: job.plan.time_limit_s,
         array: group_progress(job),
         submitted_at: job.submitted_at,

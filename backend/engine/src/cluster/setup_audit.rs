@@ -7,13 +7,15 @@ use skep_model::{Group, Queue, Setup};
 use skep_queue::SetupChange;
 
 /// The names of these fields do not read as words, so the log uses these instead.
-const LABELS: [(&str, &str); 8] = [
+const LABELS: [(&str, &str); 10] = [
     ("default", "default queue"),
     ("default_time_s", "default time"),
     ("max_time_s", "greatest time"),
     ("max_cores", "cores a job"),
     ("max_running_cores_per_user", "running cores a user"),
     ("max_queued_jobs_per_user", "waiting jobs a user"),
+    ("max_gpus", "GPUs a job"),
+    ("max_running_gpus_per_user", "running GPUs a user"),
     ("host_network", "the nodes' own network"),
     ("qos", "QOS"),
 ];
@@ -84,7 +86,14 @@ fn describe_differences(
     new: &impl Serialize,
 ) -> String {
     let old = serde_json::to_value(old).unwrap_or_default();
-    let new = serde_json::to_value(new).unwrap_or_default();
+    let mut new = serde_json::to_value(new).unwrap_or_default();
+    // Some limits are left out of the JSON when they are taken away.
+    for field in old.as_object().into_iter().flat_map(|fields| fields.keys()) {
+        if new.get(field).is_none() {
+            new[field] = Value::Null;
+        }
+    }
+
     let name = new["name"].as_str().unwrap_or_default();
 
     let mut clauses = Vec::new();

@@ -1,4 +1,5 @@
-//! Accounting: core-hours, waits and utilisation. A job's time is split among the periods in which it ran.
+//! Accounting: core-hours, GPU-hours, waits and utilisation. A job's time is split among the periods
+//! in which it ran.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -114,10 +115,10 @@ fn split_into_periods(
     Ok(periods)
 }
 
-/// Returns the core-hours of `cores` that were held during `held`, as far as they fall within `period`.
-fn core_hours(cores: u32, held: &Range<Timestamp>, period: &Range<Timestamp>) -> f64 {
+/// Returns the hours of `amount` cores or cards during `held`, as far as they fall within `period`.
+fn hours_held(amount: u32, held: &Range<Timestamp>, period: &Range<Timestamp>) -> f64 {
     let overlap = held.end.min(period.end).since(held.start.max(period.start));
-    f64::from(cores) * overlap.as_secs_f64() / 3600.0
+    f64::from(amount) * overlap.as_secs_f64() / 3600.0
 }
 
 /// Returns an empty row for the user, group, queue or job that this attempt counts towards.
@@ -190,7 +191,8 @@ impl UsageTable {
                 subject: empty.subject(),
             };
             let row = self.rows.entry(key).or_insert_with(|| empty.clone());
-            row.core_hours += core_hours(attempt.cores, &ran, &period.times);
+            row.core_hours += hours_held(attempt.cores, &ran, &period.times);
+            row.gpu_hours += hours_held(attempt.gpus, &ran, &period.times);
 
             // A job and its wait count in the period in which it started.
             if period.times.contains(&ran.start) {
@@ -214,7 +216,7 @@ impl UsageTable {
             capacity
                 .iter()
                 .zip(ends)
-                .map(|(&(from, cores), end)| core_hours(cores, &(from..end), &period.times))
+                .map(|(&(from, cores), end)| hours_held(cores, &(from..end), &period.times))
                 .sum()
         };
         let available: Vec<f64> = self.periods.iter().map(available_in).collect();
@@ -295,6 +297,7 @@ pub fn usage_csv(usage: &Usage) -> Vec<u8> {
         "mean_wait_s",
         "max_wait_s",
         "utilisation",
+        "gpu_hours",
     ];
     let text = |value: &Option<String>| text_cell(value.as_deref().unwrap_or_default());
     let cells = |row: &UsageRow| {
@@ -310,6 +313,7 @@ pub fn usage_csv(usage: &Usage) -> Vec<u8> {
             format!("{:.1}", row.mean_wait_s),
             format!("{:.1}", row.max_wait_s),
             format!("{:.6}", row.utilisation),
+            format!("{:.6}", row.gpu_hours),
         ]
     };
     write_csv(titles, usage.items.iter().map(cells))

@@ -9,6 +9,7 @@ use skep_scheduler::Request;
 use skep_store::JobScan;
 
 use crate::access::{ListFilter, Resource, may};
+use crate::cluster::schedule::gpu_count;
 use crate::jobs::lookup::Jobs;
 use crate::support::now;
 use crate::support::paging::parse_cursor;
@@ -193,6 +194,7 @@ fn record(job: Job, snapshot: &QueueSnapshot, now: Timestamp) -> JobRecord {
         estimated_start: waiting.and_then(|waiting| waiting.estimated_start),
         eligible_at: (!is_blocked).then(|| job.eligible_at()),
         cores: job.cores().max(asked_cores),
+        gpus: gpu_count(&job),
         folder: starting_folder(&job),
         stdout: batch.and_then(|batch| batch.stdout.clone()),
         stderr: batch.and_then(|batch| batch.stderr.clone()),
@@ -220,6 +222,7 @@ fn record(job: Job, snapshot: &QueueSnapshot, now: Timestamp) -> JobRecord {
         threads: job.plan.threads,
         nodes: job.placement.into_iter().map(|part| part.node).collect(),
         node_memory_mb: job.plan.node_memory_mb.or(mean_memory_mb),
+        node_gpus: job.plan.needs.gpus,
         exclusive: job.plan.exclusive,
         requeue: job.plan.may_requeue,
         attempt: job.attempt,

@@ -65,6 +65,11 @@ pub struct JobRecord {
     pub nodes: Vec<NodeName>,
     /// The memory that the job asked for on each node, in MiB.
     pub node_memory_mb: Option<u64>,
+    /// The GPUs that the job asked for on each node.
+    pub node_gpus: Option<skep_model::GpuRequest>,
+    /// The number of GPUs that the job has, or would have, on all of its nodes together.
+    #[serde(default)]
+    pub gpus: u32,
     pub exclusive: bool,
     pub requeue: bool,
     /// The number of times that the job has been started.

@@ -21,12 +21,18 @@ pub struct Plan {
     pub program: Option<FilePath>,
     pub run_command: String,
     pub mpi: String,
+    /// The software environment in which the job would be built and run.
+    #[serde(default)]
+    pub environment: Option<super::PlannedEnvironment>,
     pub ranks: u32,
     /// The number of nodes. If this is null, the job gets as few as it needs.
     pub nodes: Option<u32>,
     pub threads: u32,
     pub time_limit_s: u32,
     pub memory_mb: Option<u64>,
+    /// The GPUs on each node.
+    #[serde(default)]
+    pub gpus: Option<skep_model::GpuRequest>,
     pub queue: Name,
     /// The number of times that the job would run. For an array this is more than one.
     pub jobs: u32,
@@ -59,6 +65,9 @@ impl Plan {
         }
         if let Some(memory) = self.memory_mb {
             text += &format!(" with {memory} MiB");
+        }
+        if let Some(gpus) = &self.gpus {
+            text += &format!(" and {} a node", gpus.describe());
         }
         format!("{text}, for up to {}", seconds(self.time_limit_s))
     }

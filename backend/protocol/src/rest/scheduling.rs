@@ -18,6 +18,9 @@ pub struct JobSummary {
     /// The number of cores that the job has, or would have. For an array, it is the number for each
     /// member.
     pub cores: u32,
+    /// The number of GPUs, counted in the same way.
+    #[serde(default)]
+    pub gpus: u32,
     pub time_limit_s: u32,
     pub array: Option<ArrayProgress>,
     pub submitted_at: Timestamp,

@@ -98,6 +98,9 @@ pub struct UsageRow {
     /// The core-hours that jobs had booked, whether they used them or not. Running jobs count up to
     /// now.
     pub core_hours: f64,
+    /// The GPU-hours, counted in the same way.
+    #[serde(default)]
+    pub gpu_hours: f64,
     /// The mean wait in seconds. A wait begins when nothing of a job's own keeps it from starting.
     pub mean_wait_s: f64,
     pub max_wait_s: f64,

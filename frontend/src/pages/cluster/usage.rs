@@ -141,12 +141,21 @@ impl Figures {
         })
     }
 
-    fn charts(&self) -> [BarChart; 3] {
-        [
+    /// GPUs are left out of a report in which no job had any.
+    fn has_gpus(&self) -> bool {
+        self.total.gpu_hours > 0.0
+    }
+
+    fn charts(&self) -> Vec<BarChart> {
+        let mut charts = vec![
             self.chart("Core-hours", |row| row.core_hours, 0.01, hours),
             self.chart("Utilisation", |row| row.utilisation, 1.0, percent),
             self.chart("Mean wait", |row| row.mean_wait_s, 1.0, wait),
-        ]
+        ];
+        if self.has_gpus() {
+            charts.insert(1, self.chart("GPU-hours", |row| row.gpu_hours, 0.01, hours));
+        }
+        charts
     }
 
     /// The chart's full height stands for its largest value, or for `min_top` if that is more.

@@ -15,8 +15,8 @@ use crate::web::forms::{Input, Posted};
 use crate::web::page::{Result, redirect};
 use crate::web::session::Visitor;
 
-const FIELD_NAMES: [&str; 7] = [
-    "ranks", "nodes", "threads", "memory", "time", "queue", "from",
+const FIELD_NAMES: [&str; 8] = [
+    "ranks", "nodes", "threads", "memory", "gpus", "time", "queue", "from",
 ];
 
 #[derive(Template)]

@@ -44,6 +44,12 @@ pub struct QueueFlags {
     /// The most jobs that each user may have waiting.
     #[arg(long, value_name = "N", value_parser = parse_count_limit)]
     max_queued_jobs: Option<Limit>,
+    /// The most GPUs for one job, on all of its nodes together; 0 allows none.
+    #[arg(long, value_name = "N", value_parser = parse_count_limit)]
+    max_gpus: Option<Limit>,
+    /// The most GPUs for each user's running jobs together.
+    #[arg(long, value_name = "N", value_parser = parse_count_limit)]
+    max_running_gpus: Option<Limit>,
     /// Give its jobs on several nodes the nodes' own network and InfiniBand, and so a way to the
     /// nodes' services.
     #[arg(long, value_name = "BOOL")]
@@ -83,6 +89,10 @@ impl SetFlags for QueueFlags {
                 .max_running_cores
                 .unwrap_or(old.max_running_cores_per_user),
             max_queued_jobs_per_user: self.max_queued_jobs.unwrap_or(old.max_queued_jobs_per_user),
+            max_gpus: self.max_gpus.unwrap_or(old.max_gpus),
+            max_running_gpus_per_user: self
+                .max_running_gpus
+                .unwrap_or(old.max_running_gpus_per_user),
             host_network: self.host_network.unwrap_or(old.host_network),
             engine: self.engine.unwrap_or(old.engine),
             partition: self.partition.unwrap_or(old.partition),

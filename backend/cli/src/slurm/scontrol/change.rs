@@ -3,7 +3,7 @@
 use anyhow::Context;
 use jiff::Zoned;
 use skep_client::{Client, Error};
-use skep_model::slurm_syntax::parse_time_limit;
+use skep_model::slurm_syntax::{parse_gres, parse_time_limit};
 use skep_model::{JobId, JobSpec, JobState, parse_dependencies, parse_host_list, parse_time};
 use skep_protocol::rest::JobRecord;
 
@@ -292,6 +292,9 @@ fn read_job_settings(words: &[String]) -> anyhow::Result<Action> {
             "cpuspertask" => changes.threads = Some(number()?),
             "nodelist" | "reqnodelist" => {
                 changes.hosts = Some(parse_host_list(value).unwrap_or_default());
+            }
+            "gres" | "trespernode" => {
+                changes.gpus = Some(parse_gres(value)?.gpus.ok_or_else(|| unsupported(word))?)
             }
             "dependency" => changes.depends_on = Some(parse_dependencies(value)?),
             "starttime" => changes.earliest_start = Some(parse_time(value, &Zoned::now())?),

@@ -8,7 +8,7 @@ use super::{Description, Found};
 use crate::output::{join_with, print};
 use crate::slurm::conditions::parse_nodes;
 use crate::slurm::records::MIN_JOB_AGE_S;
-use crate::slurm::sinfo::nodes::{Load, is_in_queue, sort_by_name};
+use crate::slurm::sinfo::nodes::{Load, gpu_resources, gres, is_in_queue, sort_by_name};
 use crate::slurm::times::{Times, full_duration};
 use crate::slurm::{CLUSTER, SLURM_VERSION, or_null};
 
@@ -110,7 +110,7 @@ fn describe_node(node: &Node, queues: &[Queue]) -> Description {
         format!("CPUAlloc={cores_in_use} CPUEfctv={cores} CPUTot={cores} CPULoad={load}"),
         format!("AvailableFeatures={labels}"),
         format!("ActiveFeatures={labels}"),
-        "Gres=(null)".into(),
+        format!("Gres={}", gres(node, |gpus| gpus.count)),
         format!(
             "NodeAddr={} NodeHostName={name} Version={}",
             node.address.as_deref().unwrap_or(name.as_str()),
@@ -120,8 +120,17 @@ fn describe_node(node: &Node, queues: &[Queue]) -> Description {
         format!("RealMemory={memory_mb} FreeMem={free_mb} Sockets={cores} Boards=1"),
         format!("State={} ThreadsPerCore=1 Weight=1", node_state(node)),
         format!("Partitions={} ", join_with(",", own_queues)),
-        format!("CfgTRES=cpu={cores},mem={memory_mb}M,billing={cores}"),
+        format!(
+            "CfgTRES=cpu={cores},mem={memory_mb}M,billing={cores}{}",
+            gpu_resources(node.gpu_count())
+        ),
     ];
+    if node.gpu_count() > 0 {
+        lines.push(format!(
+            "AllocTRES=cpu={cores_in_use}{}",
+            gpu_resources(node.gpus_in_use())
+        ));
+    }
     lines.extend(node.reason.iter().map(|reason| format!("Reason={reason}")));
     Description(lines)
 }
@@ -164,6 +173,7 @@ fn describe_queue(queue: &Queue, nodes: &[Node]) -> Description {
     let count = own.len();
     let cores: u32 = own.iter().map(|node| node.cores).sum();
     let memory_mb: u64 = own.iter().map(|node| node.memory_mb).sum();
+    let gpus = gpu_resources(own.iter().map(|node| node.gpu_count()).sum());
     let time_or = |seconds: Option<u32>, fallback: &str| {
         seconds.map_or(fallback.to_owned(), |seconds| full_duration(seconds.into()))
     };
@@ -202,6 +212,6 @@ fn describe_queue(queue: &Queue, nodes: &[Node]) -> Description {
         "OverTimeLimit=NONE PreemptMode=OFF".into(),
         format!("State=UP TotalCPUs={cores} TotalNodes={count} SelectTypeParameters=NONE"),
         "DefMemPerNode=UNLIMITED MaxMemPerNode=UNLIMITED".into(),
-        format!("TRES=cpu={cores},mem={memory_mb}M,node={count},billing={cores}"),
+        format!("TRES=cpu={cores},mem={memory_mb}M,node={count},billing={cores}{gpus}"),
     ])
 }

@@ -47,6 +47,7 @@ fn description(job: &JobRecord, times: &Times) -> Description {
     if let Some(comment) = &job.comment {
         lines.push(format!("Comment={comment} "));
     }
+    lines.extend(records::node_gres(job).map(|gres| format!("TresPerNode={gres}")));
     if job.batch {
         for (name, pattern) in [
             ("StdErr", &job.stderr),

@@ -3,11 +3,11 @@
 use skep_model::{Health, NodeState, Queue, write_host_list};
 use skep_protocol::rest::Node;
 
-use super::nodes::{short_state_name, state_name};
+use super::nodes::{gres, short_state_name, state_name};
 use crate::output::join_with;
 use crate::slurm::format::{Field, field};
+use crate::slurm::or_null;
 use crate::slurm::times::{Times, short_duration};
-use crate::slurm::{NULL, or_null};
 
 /// The fields of these letters sum up a line's nodes. Any other field gives nodes that differ in it
 /// lines of their own.
@@ -130,7 +130,9 @@ pub(super) const FIELDS: &[Field<Line>] = &[
         line.node_counts().all()
     }),
     field("g groups GROUPS", groups),
-    field("G gres GRES", |_, _| NULL.into()),
+    field("G gres GRES", |line, _| {
+        or_null(line.nodes.first().map(|node| gres(node, |gpus| gpus.count)))
+    }),
     field("h oversubscribe OVERSUBSCRIBE", |_, _| "NO".into()),
     field("H timestamp TIMESTAMP", |_, _| "Unknown".into()),
     field("l time TIMELIMIT", |line, _| {
@@ -191,7 +193,13 @@ pub(super) const FIELDS: &[Field<Line>] = &[
     field("z socketcorethread S:C:T", |line, times| {
         cores(line, times) + ":1:1"
     }),
-    field("- gresused GRES_USED", |_, _| NULL.into()),
+    field("- gresused GRES_USED", |line, _| {
+        or_null(
+            line.nodes
+                .first()
+                .map(|node| gres(node, |gpus| gpus.in_use)),
+        )
+    }),
 ];
 
 fn cores(line: &Line, _: &Times) -> String {

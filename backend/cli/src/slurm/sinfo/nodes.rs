@@ -1,7 +1,10 @@
 //! A queue's nodes, and their states in Slurm's words.
 
 use skep_model::{Name, NodeState, Queue};
-use skep_protocol::rest::Node;
+use skep_protocol::rest::{GpuModel, Node};
+
+use crate::output::join_with;
+use crate::slurm::or_null;
 
 /// Returns whether the node takes the queue's jobs.
 pub(in crate::slurm) fn is_in_queue(node: &Node, queue: &Queue) -> bool {
@@ -9,6 +12,24 @@ pub(in crate::slurm) fn is_in_queue(node: &Node, queue: &Queue) -> bool {
     !queue.is_slurms()
         && !node.revoked
         && (queue.nodes.is_empty() || queue.nodes.iter().any(is_named))
+}
+
+/// Writes a number of a node's cards for each of its models, as in `gpu:a100:2`.
+pub(in crate::slurm) fn gres(node: &Node, number: fn(&GpuModel) -> u32) -> String {
+    let items = node
+        .gpu_models
+        .iter()
+        .map(|gpus| format!("gpu:{}:{}", gpus.model, number(gpus)));
+    or_null(Some(join_with(",", items)))
+}
+
+/// Returns what follows the cores and the memory in a list of resources, if there are cards.
+pub(in crate::slurm) fn gpu_resources(count: u32) -> String {
+    if count == 0 {
+        String::new()
+    } else {
+        format!(",gres/gpu={count}")
+    }
 }
 
 /// How many of a node's cores are in use.

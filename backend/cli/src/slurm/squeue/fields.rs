@@ -13,9 +13,7 @@ const NOT_APPLICABLE: &str = "N/A";
 pub(super) const FIELDS: &[Field<JobRecord>] = &[
     field("a account ACCOUNT", |job, _| or_null(job.group.as_ref())),
     field("A jobid JOBID", |job, _| job.id.to_string()),
-    field("b tres-per-node TRES_PER_NODE", |_, _| {
-        NOT_APPLICABLE.into()
-    }),
+    field("b tres-per-node TRES_PER_NODE", gres),
     field("B batchhost EXEC_HOST", first_node),
     field("c mincpus MIN_CPUS", |job, _| job.threads.to_string()),
     field("C numcpus CPUS", |job, _| job.cores.to_string()),
@@ -103,7 +101,7 @@ pub(super) const FIELDS: &[Field<JobRecord>] = &[
         times.write_or(job.eligible_at, NOT_APPLICABLE)
     }),
     field("- exit_code EXIT_CODE", wait_status),
-    field("- gres TRES_PER_NODE", |_, _| NOT_APPLICABLE.into()),
+    field("- gres TRES_PER_NODE", gres),
     field("- nodes NODELIST", |job, _| node_list(&job.nodes)),
     field("- numtasks TASKS", |job, _| job.ranks.to_string()),
     field("- pendingtime PENDING_TIME", pending_time),
@@ -125,6 +123,10 @@ pub(super) const FIELDS: &[Field<JobRecord>] = &[
     field("- tres TRES_ALLOC", |job, _| records::resources(job)),
     field("- tres-alloc TRES_ALLOC", |job, _| records::resources(job)),
 ];
+
+fn gres(job: &JobRecord, _: &Times) -> String {
+    records::node_gres(job).unwrap_or(NOT_APPLICABLE.into())
+}
 
 fn first_node(job: &JobRecord, _: &Times) -> String {
     job.nodes.first().map_or("n/a".into(), ToString::to_string)

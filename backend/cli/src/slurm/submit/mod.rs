@@ -28,7 +28,7 @@ use crate::sandbox;
 const BAD_OPTION: u8 = 255;
 
 /// The variables that stand for options, without their prefix such as `SBATCH_`.
-const VARIABLES: [(&str, &str); 7] = [
+const VARIABLES: [(&str, &str); 10] = [
     ("ACCOUNT", "account"),
     ("PARTITION", "partition"),
     ("TIMELIMIT", "time"),
@@ -36,6 +36,9 @@ const VARIABLES: [(&str, &str); 7] = [
     ("CONSTRAINT", "constraint"),
     ("EXPORT", "export"),
     ("ARRAY_INX", "array"),
+    ("GRES", "gres"),
+    ("GPUS", "gpus"),
+    ("GPUS_PER_NODE", "gpus-per-node"),
 ];
 
 /// The options of one of the three commands, on their way to a job.

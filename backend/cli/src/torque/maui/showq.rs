@@ -56,6 +56,7 @@ impl Section {
         match waiting.reason {
             WaitReason::Cores
             | WaitReason::Memory
+            | WaitReason::Gpus
             | WaitReason::QueueOrder
             | WaitReason::Reservation
             | WaitReason::Build => Self::Idle,

@@ -124,6 +124,10 @@ fn write_full(out: &mut impl Write, job: &Job, now: Timestamp) -> io::Result<()>
         ("Execution_Time", time(job.earliest_start)),
         ("qtime", Some(job.submitted_at.to_string())),
         ("Resource_List.mem", memory(job)),
+        (
+            "Resource_List.gpus",
+            job.gpus.as_ref().map(|gpus| gpus.count.to_string()),
+        ),
         ("Resource_List.procs", Some(processors(job))),
         ("Resource_List.walltime", Some(hms(job.time_limit_s.into()))),
         ("comment", comment(job)),

@@ -23,6 +23,8 @@ pub(super) struct QueueForm {
     max_cores: String,
     running_cores: String,
     queued_jobs: String,
+    max_gpus: String,
+    running_gpus: String,
     host_network: Checkbox,
     slurm: Checkbox,
     partition: String,
@@ -67,6 +69,8 @@ fn item_of(queue: &Queue) -> Item<QueueForm> {
         max_cores: join(queue.max_cores),
         running_cores: join(queue.max_running_cores_per_user),
         queued_jobs: join(queue.max_queued_jobs_per_user),
+        max_gpus: join(queue.max_gpus),
+        running_gpus: join(queue.max_running_gpus_per_user),
         host_network: queue.host_network.into(),
         slurm: queue.is_slurms().into(),
         partition: join(&queue.partition),
@@ -119,18 +123,23 @@ impl SetupForm for QueueForm {
             Input::number("queued_jobs", "Waiting jobs a user", &self.queued_jobs)
                 .placeholder("any"),
         ];
-        let network = vec![Input::checkbox(
-            "host_network",
-            "Use the nodes' own network",
-            self.host_network,
-        )];
+        let hardware = vec![
+            Input::number("max_gpus", "GPUs a job", &self.max_gpus).placeholder("any"),
+            Input::number("running_gpus", "Running GPUs a user", &self.running_gpus)
+                .placeholder("any"),
+            Input::checkbox(
+                "host_network",
+                "Use the nodes' own network",
+                self.host_network,
+            ),
+        ];
         let slurm = vec![
             Input::checkbox("slurm", "Hand its jobs to Slurm", self.slurm),
             Input::text("partition", "Partition", &self.partition).placeholder("Slurm's default"),
             Input::text("account", "Account", &self.account).placeholder("Slurm's default"),
             Input::text("qos", "QOS", &self.qos).placeholder("Slurm's default"),
         ];
-        vec![basics, audience, limits, network, slurm]
+        vec![basics, audience, limits, hardware, slurm]
     }
 
     fn to_change(&self, name: &str) -> Result<SetupChange> {
@@ -147,6 +156,8 @@ impl SetupForm for QueueForm {
             max_cores: parse::number(&self.max_cores, "max cores")?,
             max_running_cores_per_user: parse::number(&self.running_cores, "running cores")?,
             max_queued_jobs_per_user: parse::number(&self.queued_jobs, "queued jobs")?,
+            max_gpus: parse::number(&self.max_gpus, "GPUs a job")?,
+            max_running_gpus_per_user: parse::number(&self.running_gpus, "running GPUs")?,
             host_network: self.host_network.is_ticked,
             engine: if self.slurm.is_ticked {
                 QueueEngine::Slurm

@@ -61,6 +61,9 @@ pub(crate) fn inputs(job: &Job, queues: &[Queue]) -> Vec<Input> {
                 ..input.placeholder("0 for any")
             },
             "time" => input.placeholder(words::seconds(job.time_limit_s)),
+            "gpus" => {
+                input.placeholder(job.gpus.as_ref().map_or("none".into(), ToString::to_string))
+            }
             "begin" => input.placeholder("now, 18:00"),
             "queue" => {
                 let others = queues
