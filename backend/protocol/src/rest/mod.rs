@@ -2,11 +2,14 @@
 //! in the OpenAPI document, so they are written for callers of the API.
 
 mod admin;
+mod environments;
+mod gpus;
 mod home;
 mod job_records;
 mod jobs;
 mod logins;
 mod nodes;
+mod notebook_tickets;
 mod plans;
 mod results;
 mod scheduling;
@@ -21,11 +24,14 @@ use skep_model::Choices;
 use utoipa::ToSchema;
 
 pub use self::admin::*;
+pub use self::environments::*;
+pub use self::gpus::*;
 pub use self::home::*;
 pub use self::job_records::*;
 pub use self::jobs::*;
 pub use self::logins::*;
 pub use self::nodes::*;
+pub use self::notebook_tickets::*;
 pub use self::plans::*;
 pub use self::results::*;
 pub use self::scheduling::*;
