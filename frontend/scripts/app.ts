@@ -12,7 +12,9 @@ import { drawGraphs, enhanceGraphs } from "./graphs/page.ts";
 import { followFragments } from "./live/fragments.ts";
 import { refreshListing } from "./live/polling.ts";
 import { LogPanel } from "./log/panel.ts";
+import { guardLogin } from "./login-guard.ts";
 import { enhanceBackButton, markIfCurrent, openLinkedDetails } from "./navigation.ts";
+import { openNotebookIfAwaited } from "./notebook.ts";
 import { enhanceSelection, updateSelectionCounts } from "./selection.ts";
 import { enhanceSubmitForm } from "./submit/form.ts";
 import { localiseTimes, rememberZone } from "./times.ts";
@@ -25,8 +27,10 @@ function enhanceAll<T extends HTMLElement>(selector: string, enhance: (element: 
 function afterLiveUpdate(): void {
   updateSelectionCounts();
   drawGraphs();
+  openNotebookIfAwaited();
 }
 
+guardLogin();
 localiseTimes(document);
 rememberZone();
 // An action's confirmation is not shown again after a reload.
@@ -49,5 +53,7 @@ if (document.querySelector("[data-refreshed]")) refreshListing(afterLiveUpdate);
 enhanceForms();
 enhanceAll("[data-back]", enhanceBackButton);
 enhanceAll(".top nav a, .sections a:not([href^='?'])", markIfCurrent);
+// Before the page has loaded, going on would take its place in the history.
+addEventListener("load", () => setTimeout(openNotebookIfAwaited));
 addEventListener("hashchange", openLinkedDetails);
 openLinkedDetails();

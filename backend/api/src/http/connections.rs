@@ -17,16 +17,19 @@ const MAX_ANONYMOUS: u64 = 1024;
 const MAX_PER_USER: u64 = 256;
 const MAX_VIEWERS_PER_USER: u64 = 1024;
 const MAX_FROM_USERS_TASKS: u64 = 1024;
+const MAX_TO_USERS_NOTEBOOKS: u64 = 256;
 
 /// The one against whose limit a connection counts.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Holder {
+pub(crate) enum Holder {
     Anonymous(IpAddr),
     User(UserId),
     /// A user's WebSockets have their own limit. They cost little, and many pages may be open.
     Viewer(UserId),
     /// The commands in a user's jobs and shells have their own limit, so they cannot lock that user out.
     Tasks(UserId),
+    /// So have the pages of a user's notebooks, for the same reason.
+    Notebooks(UserId),
     Node,
 }
 
@@ -117,13 +120,14 @@ impl Connections {
             Holder::User(_) => MAX_PER_USER.min(self.open_file_limit / 8),
             Holder::Viewer(_) => MAX_VIEWERS_PER_USER.min(self.open_file_limit / 4),
             Holder::Tasks(_) => MAX_FROM_USERS_TASKS.min(self.open_file_limit / 4),
+            Holder::Notebooks(_) => MAX_TO_USERS_NOTEBOOKS.min(self.open_file_limit / 8),
             Holder::Node => u64::MAX,
         }
     }
 }
 
 /// One connection, which counts until this is dropped. Every request has it among its extensions.
-pub(super) struct Connection {
+pub(crate) struct Connection {
     all: Arc<Connections>,
     id: u64,
     holder: Mutex<Holder>,

@@ -131,6 +131,14 @@ pub(crate) fn body_stream(body: Body) -> impl Stream<Item = skep_engine::Result<
         .map_err(|_| Error::invalid("The upload was cut short."))
 }
 
+/// Returns a header's value, or an empty string if it is absent or not ASCII.
+pub(crate) fn header_text(headers: &HeaderMap, name: impl header::AsHeaderName) -> &str {
+    headers
+        .get(name)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default()
+}
+
 pub(crate) fn announced_length(headers: &HeaderMap) -> Option<u64> {
     let length = headers.get(header::CONTENT_LENGTH)?;
     length.to_str().ok()?.parse().ok()

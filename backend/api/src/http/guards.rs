@@ -3,7 +3,7 @@
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state, map_request};
 use axum::response::{IntoResponse, Response};
 use skep_engine::Engine;
@@ -16,6 +16,8 @@ use url::Url;
 
 use super::credentials::guard_body;
 use super::linger::linger;
+use super::login_cookie::{self, keep_one_login};
+use super::origins::{has_foreign_origin, is_embedded_elsewhere, isolation_headers};
 use super::problem::Problem;
 use super::request_log::log_request;
 use crate::workers::commands::identify_task;
@@ -32,7 +34,7 @@ pub(crate) fn surround(routes: Router<Engine>, engine: &Engine) -> Router<Engine
     // The defaults are Secure and Strict. Those would break plain HTTP on a LAN, and links from a
     // course page.
     let logins = SessionManagerLayer::new(engine.accounts.logins.sessions())
-        .with_name("skep_session")
+        .with_name(login_cookie::name(&engine.settings))
         .with_secure(engine.settings.is_encrypted())
         .with_path(public_url.map_or("/", Url::path).to_owned())
         .with_same_site(SameSite::Lax)
@@ -50,8 +52,12 @@ pub(crate) fn surround(routes: Router<Engine>, engine: &Engine) -> Router<Engine
         .layer(from_fn_with_state(engine.clone(), guard_body))
         .layer(from_fn_with_state(engine.clone(), identify_task))
         .layer(logins)
+        .layer(from_fn_with_state(engine.clone(), keep_one_login))
         .layer(same_origin.with_rejection_response(|_| refuse_foreign_origin()))
-        .layer(from_fn_with_state(engine.clone(), check_websocket_origin))
+        .layer(from_fn_with_state(
+            engine.clone(),
+            isolate_from_other_origins,
+        ))
         .layer(map_request(linger))
         .layer(by_default(header::CONTENT_SECURITY_POLICY, CONTENT_POLICY))
         .layer(by_default(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
@@ -71,30 +77,22 @@ fn refuse_foreign_origin() -> Response {
     Problem::new(StatusCode::FORBIDDEN, "foreign_origin", detail).into_response()
 }
 
-/// A WebSocket starts as a GET, which the CSRF layer lets pass. Yet any site may open and read one.
-async fn check_websocket_origin(
+/// Checks the GETs, which the CSRF layer lets pass. A WebSocket starts as one, and any site may open
+/// and read a WebSocket.
+async fn isolate_from_other_origins(
     State(engine): State<Engine>,
     request: Request,
     next: Next,
 ) -> Response {
     let headers = request.headers();
-    let public_url = engine.settings.public_url.as_ref();
-    if headers.contains_key(header::UPGRADE) && is_foreign(headers, public_url) {
+    let is_foreign_socket = headers.contains_key(header::UPGRADE)
+        && has_foreign_origin(headers, engine.settings.public_url.as_ref());
+    if is_foreign_socket || is_embedded_elsewhere(headers) {
         return refuse_foreign_origin();
     }
-    next.run(request).await
-}
 
-fn is_foreign(headers: &HeaderMap, public_url: Option<&Url>) -> bool {
-    let text = |name| Some(headers.get(name)?.to_str().unwrap_or_default());
-    // Only browsers send an origin, and only they carry somebody's cookie unasked.
-    let Some(origin) = text(header::ORIGIN) else {
-        return false;
-    };
-
-    let is_public_url = public_url.is_some_and(|url| url.origin().ascii_serialization() == origin);
-    let is_this_host = origin
-        .split_once("://")
-        .is_some_and(|(_, authority)| Some(authority) == text(header::HOST));
-    !is_public_url && !is_this_host
+    let isolation = isolation_headers(headers);
+    let mut response = next.run(request).await;
+    response.headers_mut().extend(isolation);
+    response
 }
