@@ -53,6 +53,9 @@ struct MachineFlags {
     /// Where one more MPI is installed, for this machine's worker; may be repeated.
     #[arg(long, value_name = "PREFIX")]
     mpi: Vec<PathBuf>,
+    /// A card for this machine's worker to offer, as for "skep worker"; may be repeated.
+    #[arg(long, value_name = "MODEL=DEVICE")]
+    gpu: Vec<skep_worker::DeclaredGpu>,
     /// A program that tests this machine, as for "skep worker"; may be repeated.
     #[arg(long, value_name = "PROGRAM")]
     check: Vec<PathBuf>,
@@ -70,6 +73,7 @@ impl MachineFlags {
             cores: self.cores,
             tunnel_port: self.tunnel_port,
             mpi: self.mpi,
+            gpu: self.gpu,
             check: self.check,
             check_every: self.check_every,
             quick_start: self.quick_start,
@@ -95,6 +99,7 @@ pub async fn run(options: Options, config: Config) -> anyhow::Result<()> {
     let tls = skep_ops::tls::prepare(process.tls.as_ref(), &data, endpoint.host_names(&settings))?;
     settings.serving = Serving {
         url: Some(endpoint.outer_url.clone()),
+        address: Some(endpoint.address),
         has_tls: endpoint.has_tls,
         pin: tls.pin,
     };
@@ -113,6 +118,11 @@ pub async fn run(options: Options, config: Config) -> anyhow::Result<()> {
 
     announce(&site.engine, &endpoint, &data).await?;
     let acceptor = tls.config.map(|config| Arc::new(config).into());
+    let notebooks = site
+        .server
+        .clone()
+        .serve_notebook_ports(site.engine.clone(), acceptor.clone());
+    site.listeners.spawn(notebooks);
     let serving = site.server.clone().serve(listener, acceptor);
     site.listeners.spawn(serving);
 

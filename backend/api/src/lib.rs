@@ -8,21 +8,25 @@
 //! | `http` | what all routes share: the server, the guards, extractors, errors and downloads |
 //! | `jobs` | submitting, controlling and explaining jobs; their logs and files; templates |
 //! | `files` | home folders, storage, and uploads in pieces |
+//! | `environments` | software environments |
 //! | `interactive` | shells, terminals and typed input |
+//! | `notebook_proxy` | the notebooks' own origins, and the proxy into their jobs |
 //! | `cluster` | nodes, health, metrics, the schedule, the setup and the notice |
 //! | `courses` | courses, assignments, hand-ins, quizzes and grades |
 //! | `accounts` | users, passwords, tokens, logins and the audit log |
 //! | `workers` | the routes that workers use |
 //!
-//! The `mod.rs` of each folder but the first lists its routes.
+//! The `mod.rs` of each folder with routes lists them.
 
 mod accounts;
 mod cluster;
 mod courses;
+mod environments;
 mod files;
 mod http;
 mod interactive;
 mod jobs;
+mod notebook_proxy;
 mod openapi;
 mod workers;
 
@@ -42,11 +46,17 @@ pub use crate::http::multipart::{read_file, read_list, read_multipart, read_text
 pub use crate::http::problem::Problem;
 pub use crate::http::server::Server;
 pub use crate::http::websocket::{Upgrade, Viewer};
+pub use crate::interactive::notebook_tickets::TicketRequest;
 pub use crate::openapi::document;
 
-/// Returns the whole site, which is this API and `pages` behind the guards that they share.
-/// `/healthz` fails until `ready` is set, and while the disk is full.
+/// Returns the whole site, which is the portal and the notebooks. `/healthz` fails until `ready` is
+/// set, and while the disk is full.
 pub fn site(engine: Engine, pages: Router<Engine>, ready: Arc<AtomicBool>) -> Router {
+    notebook_proxy::in_front_of(portal(engine.clone(), pages, ready), engine)
+}
+
+/// Returns this API and `pages`, behind the guards that they share.
+fn portal(engine: Engine, pages: Router<Engine>, ready: Arc<AtomicBool>) -> Router {
     let root = engine.settings.root().to_owned();
     let openapi_json = (
         [(header::CONTENT_TYPE, "application/json")],

@@ -1,5 +1,6 @@
 //! The routes about shells, terminals and typed input.
 
+pub(crate) mod notebook_tickets;
 mod shells;
 mod terminals;
 
@@ -14,4 +15,5 @@ pub(crate) fn routes() -> OpenApiRouter<Engine> {
         .routes(routes!(terminals::of_shell))
         .routes(routes!(terminals::of_job))
         .routes(routes!(terminals::type_input))
+        .routes(routes!(notebook_tickets::issue))
 }

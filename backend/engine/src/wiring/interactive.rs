@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use super::{AccountParts, Core, JobParts, WorkerParts};
 use crate::homes::Homes;
+use crate::interactive::gateway::NotebookGateway;
+use crate::interactive::gateway::ports::NotebookPorts;
 use crate::interactive::home_mounts::HomeMounts;
 use crate::interactive::shells::Shells;
 use crate::interactive::task_owners::TaskOwners;
@@ -29,6 +31,7 @@ impl Core {
             settings: self.settings.clone(),
             feed: self.feed.clone(),
             homes: homes.clone(),
+            environments: jobs.submission.environments.clone(),
             tasks: workers.sessions.shells.clone(),
             control: jobs.control.clone(),
             tied_jobs: Default::default(),
@@ -54,6 +57,30 @@ impl Core {
             jobs: jobs.lookup.clone(),
             shells: shells.clone(),
         }
+    }
+
+    pub(super) async fn notebook_gateway(
+        &self,
+        accounts: &AccountParts,
+        workers: &WorkerParts,
+        jobs: &JobParts,
+        shells: &Arc<Shells>,
+    ) -> skep_store::Result<Arc<NotebookGateway>> {
+        let ports = NotebookPorts::load(
+            self.store.clone(),
+            self.settings.clone(),
+            jobs.lookup.clone(),
+        )
+        .await?;
+        Ok(Arc::new(NotebookGateway {
+            store: self.store.clone(),
+            settings: self.settings.clone(),
+            jobs: jobs.lookup.clone(),
+            terminals: self.terminals(workers, jobs, shells),
+            access_changes: accounts.logins.watch_access(),
+            tickets: Default::default(),
+            ports,
+        }))
     }
 
     pub(super) fn task_services(
