@@ -16,7 +16,7 @@ impl User {
         let mut request = url.into_client_request().unwrap();
         for (name, value) in &self.headers {
             let name = HeaderName::from_static(name);
-            request.headers_mut().append(name, value.parse().unwrap());
+            request.headers_mut().insert(name, value.parse().unwrap());
         }
 
         let address = self.url.split('/').nth(2).unwrap();
@@ -48,6 +48,19 @@ impl Iterator for Socket {
 }
 
 impl Socket {
+    pub fn send_json(&mut self, message: &Value) {
+        self.0.send(Message::text(message.to_string())).unwrap();
+    }
+
+    /// Waits until the connection ends without a closing frame.
+    #[track_caller]
+    pub fn wait_until_cut(mut self) {
+        let error = self.0.read().unwrap_err();
+        let has_timed_out =
+            matches!(&error, Error::Io(cause) if cause.kind() == std::io::ErrorKind::WouldBlock);
+        assert!(!has_timed_out, "the socket has stayed open");
+    }
+
     /// Reads until the server closes the socket, and returns the close code.
     pub fn close_code(mut self) -> u16 {
         loop {

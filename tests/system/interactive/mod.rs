@@ -3,6 +3,8 @@
 mod bound_quota;
 mod commands;
 mod in_place;
+mod notebook_jobs;
+mod notebook_proxy;
 mod terminals;
 mod typed_input;
 

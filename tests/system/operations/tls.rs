@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{Daemon, SKEP, assert_has, outcome, shell_in, write_files};
+use crate::harness::{Daemon, SKEP, assert_has, outcome, program, shell_in, write_files};
 
 /// Starts a server in `folder`, and returns it with its URL.
 fn serve(folder: &Path, listen: &str, config: &str) -> (Daemon, String) {
@@ -146,4 +146,31 @@ fn the_sites_certificate_serves_browsers_and_is_not_pinned() {
         ),
     );
     assert!(!prints(here, "admin join-token --data server").contains('.'));
+}
+
+#[test]
+fn a_notebooks_port_has_the_portals_certificate_and_both_have_protected_cookies() {
+    let folder = tempfile::tempdir().unwrap();
+    let here = folder.path();
+    let (mut server, url) = serve(here, "127.0.0.1:0", "[tls]\n[worker]\nquick_start = true");
+    let setup_link = server.announced("\n    ");
+    let stand_in = program("hostile_jupyter.py");
+
+    let script = format!(
+        r#"curl() {{ command curl -sS --noproxy '*' --cacert server/tls/certificate.pem "$@"; }}
+        curl -c cookies -d 'name=ada&password=long+enough&repeat=long+enough' {setup_link}
+        grep __Host-skep_session cookies
+        export SKEP_URL={url} SKEP_PIN=$(cat server/tls/pin) SKEP_TOKEN=$({SKEP} admin token --data server)
+        until curl -f {url}/healthz; do sleep 0.05; done
+        {SKEP} run --in-place --command 'touch ready'
+        install {stand_in:?} server/homes/users/ada/jupyter
+
+        api() {{ curl -H "Authorization: Bearer $SKEP_TOKEN" -d "$2" {url}/api/v1/$1; }}
+        trap 'api jobs/2/cancel {{}}; {SKEP} wait 2 || true' EXIT
+        api jobs '{{"notebook": true, "environment": "none", "env": {{"PATH": "/home/ada"}}}}'
+        ticket=$(api jobs/2/notebook/ticket {{}} | grep -o 'https://[^"]*')
+        curl -L -b cookies -c cookies $ticket | grep "The job's page"
+        grep __Host-skep_notebook_2 cookies"#
+    );
+    shell_in(here, &script);
 }
