@@ -14,11 +14,18 @@ struct Group {
 const GROUPS: &[Group] = &[
     Group {
         heading: "Run a program",
-        commands: &["login", "run", "submit", "rerun", "templates"],
+        commands: &[
+            "login",
+            "run",
+            "submit",
+            "rerun",
+            "templates",
+            "environments",
+        ],
     },
     Group {
-        heading: "Work at a terminal",
-        commands: &["shell", "shells", "attach"],
+        heading: "Work at a terminal or in a notebook",
+        commands: &["shell", "shells", "attach", "notebook"],
     },
     Group {
         heading: "See how a job went",

@@ -8,7 +8,7 @@ use utoipa::openapi::{ContentBuilder, OpenApi, Ref, ResponseBuilder, Server};
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::http::problem;
-use crate::{accounts, cluster, courses, files, interactive, jobs};
+use crate::{accounts, cluster, courses, environments, files, interactive, jobs};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
@@ -26,6 +26,7 @@ pub(crate) fn described_routes() -> OpenApiRouter<Engine> {
     OpenApiRouter::with_openapi(Preamble::openapi())
         .merge(jobs::routes())
         .merge(files::routes())
+        .merge(environments::routes())
         .merge(interactive::routes())
         .merge(cluster::routes())
         .merge(courses::routes())

@@ -8,6 +8,7 @@
 //! | `jobs` | submitting, following, inspecting and controlling jobs; templates; scaling studies |
 //! | `terminal` | shells, terminals in jobs, and typed input |
 //! | `storage` | the home folder, and what a user stores |
+//! | `environments` | software environments |
 //! | `cluster` | nodes, the schedule, usage, queues, groups and reservations |
 //! | `courses` | courses, assignments, hand-ins, quizzes and grades |
 //! | `accounts` | logging in, passwords, tokens, users and the audit log |
@@ -22,6 +23,7 @@ mod advice;
 mod batch;
 mod cluster;
 mod courses;
+mod environments;
 #[cfg(test)]
 mod fixtures;
 mod jobs;
@@ -56,6 +58,8 @@ pub enum Command {
     Login(login::Options),
     /// Show what you store and your quota, or delete old jobs.
     Storage(storage::Options),
+    /// Make, list and delete software environments, with packages from pip or conda.
+    Environments(environments::Options),
     /// Keep files on the server.
     #[command(subcommand)]
     Home(storage::home::Command),
@@ -72,6 +76,7 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Cluster(command) => cluster::run(&client()?, command).await?,
         Command::Courses(command) => return courses::run(command).await,
         Command::Accounts(command) => accounts::run(&client()?, command).await?,
+        Command::Environments(options) => return environments::run(&client()?, options).await,
         Command::Login(options) => login::run(options).await?,
         Command::Storage(options) => storage::run(&client()?, options).await?,
         Command::Home(command) => storage::home::run(&client()?, command).await?,

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::{Body, RequestBuilder, header};
+use serde::Serialize;
 use skep_model::{FilePath, JobSpec};
 use skep_protocol::transfer::{FileFacts, ListedFile};
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -63,13 +64,24 @@ pub(crate) fn with_submission(
     files: &[LocalFile],
     meter: &TransferMeter,
 ) -> io::Result<RequestBuilder> {
+    with_files(request, "spec", spec, files, meter)
+}
+
+/// Does the same for any request that comes with files. `details` goes into the part `part_name`.
+pub(crate) fn with_files(
+    request: RequestBuilder,
+    part_name: &str,
+    details: Option<&impl Serialize>,
+    files: &[LocalFile],
+    meter: &TransferMeter,
+) -> io::Result<RequestBuilder> {
     let boundary = random_boundary()?;
     let file_parts: Vec<FilePart> = files
         .iter()
         .filter(|file| file.facts.digest.is_none())
         .map(|file| FilePart::new(&boundary, file))
         .collect();
-    let tail = closing_parts(&boundary, spec, files)?;
+    let tail = closing_parts(&boundary, part_name, details, files)?;
     let length = file_parts.iter().map(FilePart::length).sum::<u64>() + tail.len() as u64;
 
     meter.set(0);
@@ -97,10 +109,11 @@ fn heading(boundary: &str, name: &str) -> String {
     format!("--{boundary}\r\nContent-Disposition: form-data; name={name}\r\n\r\n")
 }
 
-/// Returns all that follows the files: the manifest, the spec and the last boundary.
+/// Returns all that follows the files: the manifest, the details and the last boundary.
 fn closing_parts(
     boundary: &str,
-    spec: Option<&JobSpec>,
+    part_name: &str,
+    details: Option<&impl Serialize>,
     files: &[LocalFile],
 ) -> io::Result<String> {
     let manifest: Vec<ListedFile> = files
@@ -111,8 +124,8 @@ fn closing_parts(
         })
         .collect();
     let mut parts = heading(boundary, "manifest") + &serde_json::to_string(&manifest)? + "\r\n";
-    if let Some(spec) = spec {
-        parts += &(heading(boundary, "spec") + &serde_json::to_string(spec)? + "\r\n");
+    if let Some(details) = details {
+        parts += &(heading(boundary, part_name) + &serde_json::to_string(details)? + "\r\n");
     }
     Ok(format!("{parts}--{boundary}--\r\n"))
 }

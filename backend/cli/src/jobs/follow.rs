@@ -28,8 +28,33 @@ pub(super) async fn print_log(client: &Client, id: JobId, rank: Option<u32>) -> 
         }
         Ok(())
     };
+    echo_environment_log(client, &client.job(id, 0).await?).await;
     let ended = follow(client, id, |_| (), print).await?;
     print_members_output(client, &ended, rank).await
+}
+
+/// Prints a job's output to standard error, and returns the job as it ended.
+pub(crate) async fn echo_log(client: &Client, id: JobId) -> anyhow::Result<Job> {
+    follow(
+        client,
+        id,
+        |_| (),
+        |output| write_and_flush(io::stderr(), &output.text),
+    )
+    .await
+}
+
+/// Shows the build of the job's environment, for as long as the job waits for that.
+async fn echo_environment_log(client: &Client, job: &Job) {
+    let Some(builder) = job.awaited_environment() else {
+        return;
+    };
+    // The build may be one that this user cannot see, which is no reason to stop following the job.
+    tokio::select! {
+        biased;
+        _ = echo_log(client, builder) => {}
+        _ = follow(client, job.id, |_| (), |_| Ok(())) => {}
+    }
 }
 
 /// Stays with a job until it ends, as `mpirun` would, and returns the code to exit with.
@@ -70,9 +95,13 @@ pub(crate) async fn attend(client: &Client, job: Job, tag_ranks: bool) -> anyhow
             );
         }
     };
-    let following = follow(client, job.id, on_job, |output| {
-        printer.borrow_mut().print(output)
-    });
+    let following = async {
+        echo_environment_log(client, &job).await;
+        follow(client, job.id, on_job, |output| {
+            printer.borrow_mut().print(output)
+        })
+        .await
+    };
     let takes_input = job.interaction == Interaction::TypedInput;
     let ended = tokio::select! {
         never = typed_input::forward(client, job_changes), if takes_input => never,

@@ -74,6 +74,13 @@ pub(super) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
                 client
                     .log(job, rank, None, &mut tokio::io::stdout())
                     .await?;
+                if let Ok(job) = client.job(job, 0).await
+                    && let Some(builder) = job.awaited_environment()
+                {
+                    eprintln!(
+                        "skep: It waits for its environment. See that build with: skep logs -f {builder}"
+                    );
+                }
             }
         }
         Command::History { job, json } => {

@@ -2,7 +2,7 @@
 
 use skep_model::words::{count, duration, join, mebibytes, seconds};
 use skep_model::{Timestamp, Waiting};
-use skep_protocol::rest::{Job, JobEvent, JobMetrics, Plan};
+use skep_protocol::rest::{GpuHistory, Job, JobEnvironment, JobEvent, JobMetrics, Plan};
 
 use crate::output::{Clock, Facts, Table, join_with, or_blank};
 
@@ -104,10 +104,18 @@ pub(super) fn job_facts(
     facts.add("Submitted", clock.format(job.submitted_at));
     facts.add_optional("Run time", job.run_time(clock.now).map(duration));
     facts.add_optional("Used", describe_use(metrics));
+    facts.add(
+        "Used of GPUs",
+        join_with("\n", metrics.gpus.iter().map(describe_gpu_use)),
+    );
     facts.add("Time limit", seconds(job.time_limit_s));
     facts.add_optional("Signal", job.spec.signal.as_ref());
 
     facts.add("MPI", &job.mpi);
+    facts.add_optional(
+        "Environment",
+        job.environment.as_ref().map(describe_environment),
+    );
     facts.add_optional("Works in", job.works_in.as_ref());
     if job.root != "." {
         facts.add("Folder", &job.root);
@@ -127,6 +135,20 @@ pub(super) fn job_facts(
     facts
 }
 
+/// Names an environment, and gives the exact version of each of its packages.
+fn describe_environment(environment: &JobEnvironment) -> String {
+    const PACKAGES_PER_LINE: usize = 4;
+    let mut lines = vec![environment.title()];
+    for packages in environment.packages.chunks(PACKAGES_PER_LINE) {
+        lines.push(join(
+            packages
+                .iter()
+                .map(|package| format!("{} {}", package.name, package.version)),
+        ));
+    }
+    lines.join("\n")
+}
+
 /// Describes the cores that a job used on average, and its memory at the peak.
 fn describe_use(metrics: &JobMetrics) -> Option<String> {
     let peak_memory_mb = metrics.points.iter().map(|point| point.memory_mb).max()?;
@@ -137,6 +159,30 @@ fn describe_use(metrics: &JobMetrics) -> Option<String> {
         count(metrics.cores, "core"),
         mebibytes(peak_memory_mb)
     ))
+}
+
+/// Describes a card's mean load, and its memory at the peak.
+fn describe_gpu_use(card: &GpuHistory) -> String {
+    let loads: Vec<f32> = card.points.iter().filter_map(|point| point.load).collect();
+    let mut figures = Vec::new();
+    if !loads.is_empty() {
+        let mean = loads.iter().sum::<f32>() / loads.len() as f32;
+        figures.push(format!("{:.0}% busy", mean * 100.0));
+    }
+    if let Some(peak_mb) = card
+        .points
+        .iter()
+        .filter_map(|point| point.memory_used_mb)
+        .max()
+    {
+        figures.push(format!("up to {}", mebibytes(peak_mb)));
+    }
+    format!(
+        "{} on {}: {}",
+        card.index,
+        card.node,
+        figures.join(", and ")
+    )
 }
 
 pub(crate) fn history_table(events: &[JobEvent], clock: &Clock) -> Table<2> {
@@ -154,6 +200,7 @@ pub(super) fn plan_facts(plan: &Plan, clock: &Clock) -> Facts {
     facts.add_optional("Main", plan.main.as_ref());
     facts.add("Root", &plan.root);
     facts.add("MPI", &plan.mpi);
+    facts.add_optional("Environment", plan.environment.as_ref());
     facts.add_optional("Build", plan.build_command.as_ref());
     facts.add("Run", &plan.run_command);
     facts.add("Size", plan.size());

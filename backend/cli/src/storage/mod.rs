@@ -83,7 +83,17 @@ fn storage_facts(storage: &Storage) -> Facts {
     let mut facts = Facts::new();
     facts.add("Used", format!("{used} of {quota}"));
     facts.add("Home folder", bytes(storage.home_bytes));
-    facts.add("Jobs' files", bytes(storage.job_file_bytes));
+    facts.add(
+        "Jobs' files",
+        bytes(
+            storage
+                .job_file_bytes
+                .saturating_sub(storage.environment_bytes),
+        ),
+    );
+    if storage.environment_bytes > 0 {
+        facts.add("Environments", bytes(storage.environment_bytes));
+    }
     facts.add("Logs and records", bytes(storage.log_bytes));
     facts
 }

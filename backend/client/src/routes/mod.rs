@@ -2,6 +2,7 @@
 
 mod assignments;
 mod courses;
+mod environments;
 mod home;
 mod jobs;
 mod nodes;

@@ -190,7 +190,7 @@ fn read_hashes(options: &str) -> Result<Vec<String>, String> {
         let hash = words.next().and_then(|value| value.strip_prefix("sha256:"));
         match hash {
             Some(hash) if hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
-                hashes.push(hash.to_ascii_lowercase())
+                hashes.push(hash.to_ascii_lowercase());
             }
             _ => return Err("has a hash that is not sha256: and 64 hex digits.".into()),
         }

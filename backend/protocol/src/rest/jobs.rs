@@ -32,6 +32,9 @@ pub struct Job {
     /// The memory that the job asked for, in MiB. If this is null, the job gets memory in
     /// proportion to its cores.
     pub memory_mb: Option<u64>,
+    /// The GPUs that the job books on each of its nodes. It is null for a job without any.
+    #[serde(default)]
+    pub gpus: Option<skep_model::GpuRequest>,
     pub queue: String,
     /// The group that is charged for the job.
     pub group: Option<Name>,
@@ -53,6 +56,12 @@ pub struct Job {
     /// The job's MPI, such as `openmpi/4.1.4`. The name is less exact, or empty, while no node has
     /// an MPI for the job.
     pub mpi: String,
+    /// The software environment in which the job is built and runs.
+    #[serde(default)]
+    pub environment: Option<super::JobEnvironment>,
+    /// This is true if the job only builds an environment.
+    #[serde(default)]
+    pub builds_environment: bool,
     /// The folder in which the job builds and runs. The top folder is `.`.
     pub root: String,
     /// The folder in which the job works in place, such as `/home/ada/heat`. It is null for a job
@@ -95,6 +104,14 @@ pub struct Job {
 }
 
 impl Job {
+    /// Returns when the job will be stopped, if it is running towards a time limit of its own.
+    pub fn time_limit_at(&self) -> Option<Timestamp> {
+        if self.state != JobState::Running || self.stopping || self.array.is_some() {
+            return None;
+        }
+        Some(self.started_at?.plus_seconds(self.time_limit_s))
+    }
+
     /// Returns the state as it is shown to people.
     pub fn state_word(&self) -> String {
         if self.stopping {
@@ -109,6 +126,16 @@ impl Job {
         self.outcome
             .as_ref()
             .is_some_and(|outcome| outcome.message.contains(&finding.message))
+    }
+
+    /// Returns the job that builds this job's environment, while this job waits for that.
+    pub fn awaited_environment(&self) -> Option<JobId> {
+        let environment = self.environment.as_ref()?;
+        if environment.is_built || self.state.is_final() {
+            None
+        } else {
+            environment.build_job
+        }
     }
 
     /// Returns a sentence on why the job has no profile.
@@ -154,6 +181,9 @@ impl Job {
     /// Describes what the job asks of its nodes.
     pub fn node_terms(&self) -> String {
         let mut terms = Vec::new();
+        if let Some(gpus) = &self.gpus {
+            terms.push(format!("with {} each", gpus.describe()));
+        }
         if !self.hosts.is_empty() {
             terms.push(format!("only {}", join(&self.hosts)));
         }
@@ -222,6 +252,8 @@ pub struct JobFilter {
     /// this number.
     pub name: Option<String>,
     pub queue: Option<String>,
+    /// If this is true, the list has only notebooks.
+    pub notebook: Option<bool>,
     /// The order of the list. The default is `newest`. An array's members are always listed by
     /// index.
     #[param(inline)]
