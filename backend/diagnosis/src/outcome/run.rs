@@ -8,7 +8,7 @@ use std::time::Duration;
 use skep_model::words::{count, duration, seconds};
 use skep_model::{
     Cause, Exit, Finding, Interaction, Launch, NodeName, Outcome, Plan, RankEnd, RankFailure,
-    TaskEnd, TaskResult,
+    TaskEnd, TaskResult, WantedEnvironment,
 };
 
 use super::limits::{describe_limit, limit_cause};
@@ -57,8 +57,9 @@ pub fn run_outcome(
     let is_relevant = |end: &RankEnd| {
         !is_shell || failed_launch.is_some_and(|failed| failed.launch == end.launch)
     };
-    if let Some(verdict) = rank_failure(results, is_relevant) {
-        return verdict;
+    if let Some((mut outcome, finding)) = rank_failure(results, is_relevant) {
+        outcome.message += missing_module_advice(plan, results, is_relevant);
+        return (outcome, finding);
     }
 
     let exited =
@@ -116,6 +117,39 @@ fn notebook_outcome(plan: &Plan, results: &[(&NodeName, &TaskResult)]) -> Outcom
     match head.ending {
         TaskEnd::Exited(exit) => outcome.with_code(exit.code()),
         _ => outcome,
+    }
+}
+
+/// Returns a sentence on how to get a package, if Python has not found one.
+fn missing_module_advice(
+    plan: &Plan,
+    results: &[(&NodeName, &TaskResult)],
+    is_relevant: impl Fn(&RankEnd) -> bool,
+) -> &'static str {
+    let mut ends = results.iter().flat_map(|(_, result)| &result.failed_ranks);
+    let lacks_module = ends.any(|end| {
+        let class = end
+            .exception
+            .as_deref()
+            .and_then(|exception| exception.split(':').next());
+        is_relevant(end) && class == Some("ModuleNotFoundError")
+    });
+    // A student cannot choose the environment in which a hand-in is checked.
+    if !lacks_module || plan.grading.is_some() {
+        return "";
+    }
+    match plan.environment {
+        Some(WantedEnvironment::Named(_)) => {
+            " If that is a package, add it to the environment, or name all that the program needs in \
+             a requirements.txt beside it."
+        }
+        Some(WantedEnvironment::Described { .. }) => {
+            " If that is a package, add it to the job's requirements.txt or environment.yml."
+        }
+        None => {
+            " If that is a package, name it in a requirements.txt beside the program, and Skep \
+             installs it."
+        }
     }
 }
 
