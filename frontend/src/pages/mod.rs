@@ -6,9 +6,11 @@ mod admin;
 mod cluster;
 mod courses;
 mod editor;
+mod environments;
 mod files;
 mod help;
 mod jobs;
+mod notebooks;
 mod terminal;
 
 use axum::Router;
@@ -18,8 +20,10 @@ pub(crate) fn routes() -> Router<Engine> {
     Router::new()
         .merge(jobs::routes())
         .merge(editor::routes())
+        .merge(environments::routes())
         .merge(courses::routes())
         .merge(terminal::routes())
+        .merge(notebooks::routes())
         .merge(files::routes())
         .merge(cluster::routes())
         .merge(account::routes())

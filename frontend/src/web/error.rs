@@ -114,7 +114,7 @@ impl FormError {
 }
 
 /// The API's names for fields, each with the words that the forms use for it.
-const FIELD_LABELS: [(&str, &str); 10] = [
+const FIELD_LABELS: [(&str, &str); 11] = [
     ("time_limit_s", "the time limit"),
     ("default_time_s", "the default time"),
     ("max_time_s", "the greatest time"),
@@ -124,6 +124,7 @@ const FIELD_LABELS: [(&str, &str); 10] = [
     ("uses and expires_in_s", "the machines and the time"),
     ("as \"main\"", "as the main file"),
     ("as \"build\"", "as the build command"),
+    ("as \"environment\"", "as the software environment"),
     ("main is \"", "the main file is \""),
 ];
 

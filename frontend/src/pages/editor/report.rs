@@ -9,6 +9,7 @@ use skep_model::{
 };
 use skep_protocol::rest::{Image, Job};
 
+use crate::pages::environments::progress::BuildProgress;
 use crate::pages::jobs::advice::AdviceList;
 use crate::pages::jobs::finding::WaitGraph;
 use crate::pages::jobs::ranks::RankTable;
@@ -22,6 +23,7 @@ use crate::web::session::Visitor;
 #[template(path = "editor/report.html")]
 struct Report {
     job: Job,
+    environment_build: Option<BuildProgress>,
     findings: Vec<Finding>,
     images: Vec<Image>,
     ranks: Option<RankTable>,
@@ -91,6 +93,7 @@ impl Report {
             .collect();
 
         Ok(Self {
+            environment_build: BuildProgress::load(engine, user, &job).await,
             job,
             findings,
             images: jobs.files.images(user, id).await?,
@@ -120,7 +123,8 @@ pub(super) async fn live(
         let user = visitor.user.clone();
         async move {
             let report = Report::load(&engine, &user, id).await.ok()?;
-            let is_running = report.job.state == JobState::Running;
+            let is_running =
+                report.job.state == JobState::Running || report.environment_build.is_some();
             Some(Fragment::new(&report).with_running_clock(is_running))
         }
     };

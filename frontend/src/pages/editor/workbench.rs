@@ -8,11 +8,12 @@ use serde::Deserialize;
 use skep_engine::{Engine, Error};
 use skep_model::home::{path_in_group, split_group, split_home};
 use skep_model::spec::{FIELDS, Field, Section};
-use skep_model::{FilePath, Interaction, JobId, JobSpec, Mpi, Queue, User};
+use skep_model::{FilePath, JobId, JobSpec, Mpi, Queue, User};
 use skep_protocol::rest::Job;
 
 use super::projects::{ProjectForm, project_of, projects_page};
 use crate::pages::courses::workbench::Coursework;
+use crate::pages::environments::EnvironmentNames;
 use crate::pages::jobs::form::{JobForm, fields_with_inputs, queue_select};
 use crate::pages::jobs::submit::submit_without_upload;
 use crate::web::error::{FormError, problem};
@@ -75,6 +76,7 @@ struct EditorPage {
     other_settings: JobSpec,
     mpis: Vec<Mpi>,
     queues: Vec<Queue>,
+    environments: EnvironmentNames,
     coursework: Option<Coursework>,
 }
 
@@ -106,6 +108,7 @@ impl EditorPage {
     fn input(&self, field: &Field) -> Input {
         let input = self.form.input(field);
         match field.name {
+            "environment" => self.environments.offer_in(input),
             "queue" => queue_select(input, &self.queues),
             "mpi" => {
                 // The earlier job may have asked for an MPI in other words than the nodes use.
@@ -193,6 +196,7 @@ pub(super) async fn show(
         other_settings: carried_over(spec),
         mpis: Mpi::among(nodes.iter().map(|node| &node.toolchain.mpis[..])),
         queues: engine.cluster.setup.queues(),
+        environments: EnvironmentNames::load(&engine, user).await?,
         visitor,
     }))
 }
@@ -203,7 +207,7 @@ pub(super) async fn show(
 async fn own_job(engine: &Engine, user: &User, id: &str) -> Option<Job> {
     let id = id.trim().parse().ok()?;
     let job = engine.jobs.lookup.get(user, id).await.ok()?;
-    (job.owner == user.name && job.interaction != Interaction::Terminal).then_some(job)
+    (job.owner == user.name && !job.interaction.is_attended()).then_some(job)
 }
 
 /// The fields that the editor sends beside those of a [`JobForm`].

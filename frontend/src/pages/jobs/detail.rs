@@ -19,6 +19,7 @@ use super::list::JobTable;
 use super::ranks::RankTable;
 use super::scaling::ScalingCharts;
 use super::time_left::TimeLeft;
+use crate::pages::environments::progress::BuildProgress;
 use crate::web::extract::{Path, Query, parse_job_id};
 use crate::web::forms::Input;
 use crate::web::graph::Graph;
@@ -41,6 +42,7 @@ pub(super) struct Comparison {
 #[template(path = "jobs/detail_parts.html")]
 struct JobParts {
     job: Job,
+    environment_build: Option<BuildProgress>,
     files: Vec<File>,
     files_not_shown: usize,
     history: Vec<JobEvent>,
@@ -101,6 +103,7 @@ impl JobParts {
 
         Ok(Self {
             shares,
+            environment_build: BuildProgress::load(engine, user, &job).await,
             images: jobs.files.images(user, id).await?,
             ranks: RankTable::of(&jobs.diagnosis.ranks(user, id).await?),
             graphs: Graph::of_job(&metrics, job.memory_mb),
@@ -122,6 +125,10 @@ impl JobParts {
     /// Whether the engine offers this action to the visitor, for the job as it is now.
     fn offers(&self, action: Action) -> bool {
         self.job.actions.contains(&action)
+    }
+
+    fn offers_notebook(&self) -> bool {
+        self.job.interaction == Interaction::Notebook && self.offers(Action::Enter)
     }
 
     /// An allocation's terminal can be opened before it starts, and then waits for that.
@@ -179,7 +186,9 @@ impl JobParts {
             .iter()
             .flat_map(|charts| &charts.studies)
             .any(|study| !study.state.is_final());
-        self.job.state == JobState::Running || has_unfinished_study
+        self.job.state == JobState::Running
+            || has_unfinished_study
+            || self.environment_build.is_some()
     }
 }
 

@@ -17,6 +17,7 @@ use super::list::JobTable;
 use super::templates::unambiguous_name;
 use crate::pages::cluster::queue::coming_reservations;
 use crate::pages::courses::list::DueList;
+use crate::pages::environments::EnvironmentNames;
 use crate::web::error::{FormError, problem};
 use crate::web::extract::Query;
 use crate::web::forms::{FormBody, Input, Posted, malformed, parse};
@@ -46,6 +47,7 @@ struct HomePage<'a> {
     reservations: Vec<Reservation>,
     groups: Vec<Group>,
     templates: Vec<rest::Template>,
+    environments: EnvironmentNames,
     table: JobTable,
     due: DueList,
 }
@@ -82,6 +84,7 @@ impl HomePage<'_> {
             "mail" | "mail-to" if !self.sends_mail => return None,
 
             "template" => return Some(self.template_select(input)),
+            "environment" => return Some(self.environments.offer_in(input)),
             "queue" => queue_select(input, &self.queues),
             "reservation" => input
                 .option("", "none")
@@ -139,6 +142,7 @@ async fn home_page(
     };
     let page = HomePage {
         templates: engine.jobs.templates.list(user).await?,
+        environments: EnvironmentNames::load(engine, user).await?,
         table: JobTable::load(engine, &visitor, recent).await?,
         due: DueList::load(engine, &visitor, DUE_WORK_SHOWN).await?,
         upload_limit: engine.settings.upload_limit(),
@@ -161,6 +165,7 @@ async fn home_page(
 pub(super) struct Preselection {
     template: Option<String>,
     folder: Option<String>,
+    environment: Option<String>,
 }
 
 pub(super) async fn show_form(
@@ -168,8 +173,12 @@ pub(super) async fn show_form(
     visitor: Visitor,
     Query(chosen): Query<Preselection>,
 ) -> Result {
-    let form =
-        FormBody::encode([("template", chosen.template), ("folder", chosen.folder)]).read()?;
+    let form = FormBody::encode([
+        ("template", chosen.template),
+        ("folder", chosen.folder),
+        ("environment", chosen.environment),
+    ])
+    .read()?;
     home_page(&engine, visitor, form, &FormError::NONE).await
 }
 

@@ -12,6 +12,8 @@ pub(crate) struct Input {
     pub control: Control,
     pub value: String,
     pub placeholder: String,
+    /// A box to type in offers these values.
+    pub suggestions: Vec<String>,
     /// The label's CSS class, which decides the input's width.
     pub class: &'static str,
     pub min: Option<u32>,
@@ -44,6 +46,7 @@ impl Input {
             control: Control::Field { html_type },
             value: value.to_owned(),
             placeholder: String::new(),
+            suggestions: Vec::new(),
             class: "",
             min: None,
             max: None,
