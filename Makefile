@@ -8,8 +8,8 @@ export RUST_TEST_THREADS ?= 5
 
 # Tests that take root are reported as ignored. As root they run, and fail if the machine lacks what they need.
 ROOT_TESTS := $(if $(filter 0,$(shell id -u)),--include-ignored)
-# Open MPI 5 comes through micromamba, which only CI insists on.
-ROOT_TESTS += $(if $(CI)$(shell command -v micromamba),,--skip an_open_mpi_5)
+# Open MPI 5 and conda's packages come through micromamba, which only CI insists on.
+ROOT_TESTS += $(if $(CI)$(shell command -v micromamba),,--skip an_open_mpi_5 --skip with_its_own_python)
 
 .PHONY: run test test-quick test-rust test-browser test-faults check format bench deb packages-deb packages-run packages-test packages-bench
 .NOTPARALLEL:

@@ -48,7 +48,9 @@ impl Cluster {
         for number in 1..=count {
             let address = format!("127.0.0.{}", number + 1);
             let args = ["--cores", &cores, "--address", &address];
-            cluster.add_worker(&format!("bee{number}"), Command::new(SKEP), &args);
+            let mut skep = Command::new(SKEP);
+            skep.envs(super::pip_settings());
+            cluster.add_worker(&format!("bee{number}"), skep, &args);
         }
         cluster
     }

@@ -4,6 +4,7 @@ mod builder;
 mod cluster;
 mod daemon;
 mod disk;
+mod index;
 mod jobs;
 mod network;
 mod nginx;
@@ -28,6 +29,7 @@ use serde_json::Value;
 pub use cluster::Cluster;
 pub use daemon::Daemon;
 pub use disk::{SmallDisk, with_own_mounts};
+pub use index::{INDEX_PASSWORD, PackageIndex, WHEELS, make_wheel, skep_without_indexes};
 pub use network::Lan;
 pub use nginx::Nginx;
 pub use pty::Pty;
@@ -185,4 +187,13 @@ pub fn processes_with(text: &str) -> Vec<PathBuf> {
 pub fn mount_config(folder: &Path) -> String {
     fs::set_permissions(folder, Permissions::from_mode(0o777)).unwrap();
     format!("[[mounts]]\npath = {folder:?}\nwritable = true")
+}
+
+/// Returns the variables with which a worker's pip asks no index, and takes the wheels that
+/// `scripts/install-packages` has fetched.
+pub fn pip_settings() -> Vec<(&'static str, String)> {
+    vec![
+        ("PIP_NO_INDEX", "1".into()),
+        ("PIP_FIND_LINKS", "/var/tmp/skep-test-wheels".into()),
+    ]
 }

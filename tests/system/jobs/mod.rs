@@ -5,6 +5,7 @@ mod arrays;
 mod cases;
 mod cli;
 mod cli_terminal;
+mod environments;
 mod listing;
 mod results;
 mod running;
