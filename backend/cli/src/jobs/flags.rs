@@ -11,6 +11,10 @@ use skep_model::{Invalid, JobSpec};
 /// A kind of request, which decides what fields have flags.
 pub trait Request {
     const SCOPE: Scope;
+
+    fn takes(field: &Field) -> bool {
+        field.scope <= Self::SCOPE
+    }
 }
 
 pub enum ForSubmit {}
@@ -41,7 +45,7 @@ impl<R: Request> SpecFlags<R> {
     }
 
     fn fields() -> impl Iterator<Item = &'static Field> {
-        FIELDS.iter().filter(|field| field.scope <= R::SCOPE)
+        FIELDS.iter().filter(|field| R::takes(field))
     }
 }
 

@@ -9,6 +9,7 @@ pub(crate) mod follow;
 mod in_place;
 mod inspect;
 pub(crate) mod listing;
+mod notebook;
 mod profile;
 mod scaling;
 mod sharing;
@@ -33,6 +34,11 @@ pub enum Command {
     Inspect(inspect::Command),
     #[command(flatten)]
     Control(control::Command),
+    /// Start JupyterLab on the cluster, or find the one that you have, and print a link to it.
+    ///
+    /// A notebook of yours is used again if it was started with all of the options that you give.
+    /// Ctrl+C stops only the waiting, and "skep cancel" ends the notebook.
+    Notebook(notebook::Options),
     /// Download what a job wrote.
     Fetch(fetch::Options),
     /// Show where a job's time went or, while it runs, what each rank is doing.
@@ -50,6 +56,7 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<Exi
         Command::Submit(command) => return submit::run(client, command).await,
         Command::Inspect(command) => inspect::run(client, command).await?,
         Command::Control(command) => return control::run(client, command).await,
+        Command::Notebook(options) => notebook::run(client, options).await?,
         Command::Fetch(options) => fetch::run(client, options).await?,
         Command::Profile(options) => profile::run(client, options).await?,
         Command::Study(command) => return scaling::run(client, command).await,

@@ -1,11 +1,11 @@
-//! The routes about shells, terminals and typed input.
+//! The routes about shells, terminals, notebooks and typed input.
 
 use reqwest::Method;
 use skep_model::JobId;
 use skep_model::terminal::{
     MAX_MESSAGE_BYTES, STDERR, STDOUT, TerminalMessage, TerminalOptions, ViewerMessage,
 };
-use skep_protocol::rest::{List, NewShell, Shell, TypedInput};
+use skep_protocol::rest::{List, NewNotebookTicket, NewShell, NotebookTicket, Shell, TypedInput};
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_tungstenite::tungstenite::{Bytes, Message};
 
@@ -34,6 +34,16 @@ pub struct TerminalReceiver(Receiver);
 impl Client {
     pub async fn shells(&self) -> Result<List<Shell>, Error> {
         self.json(self.api(Method::GET, "shells")).await
+    }
+
+    /// Returns a way into a notebook of the caller's, which works once and not for long.
+    pub async fn notebook_ticket(
+        &self,
+        job: JobId,
+        wanted: &NewNotebookTicket,
+    ) -> Result<NotebookTicket, Error> {
+        let request = self.api(Method::POST, &format!("jobs/{job}/notebook/ticket"));
+        self.json(request.json(wanted)).await
     }
 
     pub async fn open_shell(&self, new: &NewShell) -> Result<Shell, Error> {

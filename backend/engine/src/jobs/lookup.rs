@@ -88,7 +88,26 @@ impl Jobs {
     }
 
     pub async fn get(&self, actor: &User, id: JobId) -> Result<rest::Job> {
-        Ok(self.view(actor, self.find(actor, Action::View, id).await?))
+        self.full_view(actor, self.find(actor, Action::View, id).await?)
+            .await
+    }
+
+    /// Does as [`Self::view`] does, and adds the packages of the job's environment.
+    pub(crate) async fn full_view(&self, actor: &User, job: Job) -> Result<rest::Job> {
+        let mut view = self.view(actor, job);
+        if let Some(environment) = &mut view.environment
+            && environment.is_built
+        {
+            let manifest = self
+                .store
+                .environment(environment.id)
+                .await?
+                .and_then(|record| record.manifest);
+            environment.packages = manifest
+                .map(|manifest| manifest.packages)
+                .unwrap_or_default();
+        }
+        Ok(view)
     }
 
     /// Returns the job once it has ended, or as it is when the timeout has passed.
@@ -133,6 +152,10 @@ impl Jobs {
         if lists_shared && !sees_shared_jobs(actor) {
             return Ok(None);
         }
+        let only_notebooks = filter.notebook == Some(true);
+        if only_notebooks && filter.array.is_some() {
+            return Ok(None);
+        }
         let mut owner = match ListFilter::of(actor) {
             ListFilter::Only(user) if !lists_shared && filter.array.is_none() => Some(user.id),
             _ => None,
@@ -163,6 +186,7 @@ impl Jobs {
             array: filter.array,
             name: name.map(String::from),
             queue: non_blank(&filter.queue).map(String::from),
+            only_notebooks,
             order: filter.sort.unwrap_or_default(),
             ..JobQuery::default()
         }))
@@ -230,6 +254,12 @@ impl Jobs {
 
     /// Returns a spec that would make this job again. For a member of a group, it makes only that member.
     pub(crate) async fn spec_to_repeat(&self, actor: &User, job: &Job) -> Result<JobSpec> {
+        if job.plan.builds_environment.is_some() {
+            return Err(Error::WrongState(format!(
+                "Job {} only builds an environment. Make the environment again, or run the job again that needed it.",
+                job.id
+            )));
+        }
         let Some(member) = job.member else {
             return Ok(job.spec.clone());
         };

@@ -148,7 +148,9 @@ fn is_meant_for_job(
 }
 
 fn runs_python(spec: &JobSpec, main: Option<&Input>, steps: &Steps) -> Result<bool> {
-    if matches!(steps.launch, Launch::Python(_)) {
+    // A stray file at the top of a home folder is not meant for every notebook that its owner starts.
+    let is_projects_notebook = spec.notebook == Some(true) && non_blank(&spec.folder).is_some();
+    if is_projects_notebook || matches!(steps.launch, Launch::Python(_)) {
         return Ok(true);
     }
     if spec

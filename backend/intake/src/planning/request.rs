@@ -24,6 +24,10 @@ pub(super) fn complete(
 ) -> Result<Plan, Invalid> {
     let mut needs = placement::node_requirements(spec, queue, cluster)?;
     needs.homes = spec.works_in_place();
+    if spec.notebook == Some(true) {
+        // A worker that is too old for environments cannot run a notebook either, even without one.
+        needs.environment.get_or_insert_default();
+    }
     let hosts = Some(needs.hosts.len() as u32).filter(|&hosts| hosts > 0);
     let ranks = spec
         .ranks
@@ -43,6 +47,7 @@ pub(super) fn complete(
         time_limit_s: spec.time_limit_s.unwrap_or(default_time_s),
         memory_mb: spec.memory_mb,
         node_memory_mb: None,
+        total_gpus: None,
         exclusive: spec.exclusive.unwrap_or(false),
         needs,
         group: placement::group(spec, cluster)?,
@@ -63,6 +68,8 @@ pub(super) fn complete(
         rerun_of: None,
         run_files: Vec::new(),
         grading: None,
+        given_environment: None,
+        builds_environment: None,
         early_signal: non_blank(&spec.signal).map(str::parse).transpose()?,
         // The planner fills these in.
         build: None,
@@ -72,6 +79,7 @@ pub(super) fn complete(
         stdin: None,
         batch: None,
         in_place: None,
+        environment: None,
         interaction: Interaction::None,
     };
 

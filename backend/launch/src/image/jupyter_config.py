@@ -15,6 +15,9 @@ from jupyterlab import NeverCheckForUpdate
 from tornado.ioloop import PeriodicCallback
 
 ACTIVITY_CHECK_INTERVAL_MS = 500
+# Skep's proxy answers this path itself. The frame lies over the empty end of the menu bar.
+TIME_LEFT_FRAME = """<iframe src="/skep-time-left" title="Time left" style="position: fixed; top: 0;
+right: 0; z-index: 1; width: 240px; height: 26px; border: 0; color-scheme: light"></iframe>"""
 
 
 class ActivityReporter:
@@ -80,7 +83,13 @@ class ProxyIdentityProvider(IdentityProvider):
 
 
 def adjust_page(handler, page):
-    """Leaves out the parts of JupyterLab that need the network or Node.js."""
+    """Adds the job's time left, and leaves out the parts that need the network or Node.js."""
+    render = handler.render_template
+
+    def render_with_time_left(name, **values):
+        return render(name, **values).replace("</body>", f"{TIME_LEFT_FRAME}</body>")
+
+    handler.render_template = render_with_time_left
     disabled = [*page.get("disabledExtensions", []), "@jupyterlab/apputils-extension:announcements"]
     return {**page, "disabledExtensions": disabled, "buildAvailable": False, "buildCheck": False}
 

@@ -24,6 +24,7 @@ pub struct JobQuery {
     /// This matches a part of a job's name.
     pub name: Option<String>,
     pub queue: Option<String>,
+    pub only_notebooks: bool,
     pub order: JobOrder,
     /// The last job of the page before. It applies only to an order by id.
     pub after: Option<JobId>,
@@ -90,6 +91,9 @@ impl JobQuery {
             query
                 .push(" AND plan ->> '$.needs.queue' = ")
                 .push_bind(queue);
+        }
+        if self.only_notebooks {
+            query.push(" AND plan ->> 'interaction' = 'notebook'");
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use askama::Template;
 use axum::extract::State;
 use skep_engine::{Engine, Error};
-use skep_model::{Action, JobId, JobState, parse_duration, words};
+use skep_model::{Action, JobId, parse_duration, words};
 use skep_protocol::rest::Job;
 
 use crate::web::extract::{Path, parse_job_id};
@@ -18,7 +18,7 @@ use crate::web::session::FormTokens;
 #[template(path = "jobs/time_left.html")]
 pub(crate) struct TimeLeft {
     job: JobId,
-    left: Duration,
+    pub left: Duration,
     may_extend: bool,
     form_tokens: FormTokens,
 }
@@ -26,20 +26,16 @@ pub(crate) struct TimeLeft {
 impl TimeLeft {
     /// Returns `None` unless the job is running towards a time limit of its own.
     pub fn of(job: &Job, form_tokens: &FormTokens) -> Option<Self> {
-        if job.state != JobState::Running || job.stopping || job.array.is_some() {
-            return None;
-        }
-        let end = job.started_at?.plus_seconds(job.time_limit_s);
         Some(Self {
             job: job.id,
-            left: end.since(SystemTime::now().into()),
+            left: job.time_limit_at()?.since(SystemTime::now().into()),
             may_extend: job.actions.contains(&Action::Extend),
             form_tokens: form_tokens.clone(),
         })
     }
 
     /// Writes the time as `countdown.ts` does, which takes over from here.
-    fn clock(&self) -> String {
+    pub fn clock(&self) -> String {
         let seconds = self.left.as_secs();
         format!(
             "{}:{:02}:{:02}",
