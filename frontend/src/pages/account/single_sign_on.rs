@@ -28,17 +28,32 @@ fn single_sign_on(engine: &Engine) -> Result<&SingleSignOn> {
 }
 
 /// Each login has a cookie of its own, so that logins in two tabs do not undo each other.
-fn cookie_name(state: &str) -> String {
+///
+/// Another host beneath the same domain could plant a ticket, and so log the browser in to its own
+/// user's account. The prefix `__Host-` prevents that, but works only over HTTPS.
+fn cookie_name(engine: &Engine, state: &str) -> String {
+    let prefix = if engine.settings.is_encrypted() {
+        "__Host-"
+    } else {
+        ""
+    };
     let start: String = state.chars().take(STATE_CHARS_IN_COOKIE_NAME).collect();
-    format!("skep_login_{start}")
+    format!("{prefix}skep_login_{start}")
 }
 
-/// The browser comes back from another site, to which a `Strict` cookie would not be sent along.
+/// The browser comes back from another site, and would then not send a `Strict` cookie.
 fn ticket_cookie(engine: &Engine, name: String, ticket: String) -> Cookie<'static> {
+    let is_encrypted = engine.settings.is_encrypted();
+    // A cookie with the prefix `__Host-` must be for the whole host.
+    let path = if is_encrypted {
+        "/".to_owned()
+    } else {
+        format!("{ROOT}{CALLBACK_PATH}")
+    };
     Cookie::build((name, ticket))
-        .path(format!("{ROOT}{CALLBACK_PATH}"))
+        .path(path)
         .http_only(true)
-        .secure(engine.settings.is_encrypted())
+        .secure(is_encrypted)
         .same_site(SameSite::Lax)
         .max_age(Duration::seconds(LOGIN_TICKET_LIFE_S.into()))
         .build()
@@ -55,7 +70,7 @@ pub(super) async fn begin(
         .await
     {
         Ok(login) => {
-            let cookie = ticket_cookie(&engine, cookie_name(&login.state), login.ticket);
+            let cookie = ticket_cookie(&engine, cookie_name(&engine, &login.state), login.ticket);
             let headers = [(header::SET_COOKIE, cookie.to_string())];
             Ok((headers, Redirect::to(login.url.as_str())).into_response())
         }
@@ -70,7 +85,7 @@ pub(super) async fn finish(
     headers: HeaderMap,
     Query(callback): Query<Callback>,
 ) -> Result {
-    let name = cookie_name(&callback.state);
+    let name = cookie_name(&engine, &callback.state);
     let ticket = cookie(&headers, &name).unwrap_or_default();
     let next = page_after_login(&ticket);
 
