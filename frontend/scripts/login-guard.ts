@@ -7,12 +7,14 @@ import { createButton, createElement, findElement } from "./dom.ts";
 
 /** The name of the user who last logged in with this browser. */
 const USER_KEY = "user";
-/** This tab has set off for a login whose user is not known yet, as with single sign-on. */
-const UNNAMED_LOGIN_KEY = "unnamed login";
+/** The name with which this tab has just set off to log in. */
+const AWAITED_KEY = "awaited login";
+/** With single sign-on, nobody types a name here. */
+const ANYBODY = "";
 
 export function guardLogin(): void {
-  const expectsAnybody = sessionStorage.getItem(UNNAMED_LOGIN_KEY) !== null;
-  sessionStorage.removeItem(UNNAMED_LOGIN_KEY);
+  const awaited = sessionStorage.getItem(AWAITED_KEY);
+  sessionStorage.removeItem(AWAITED_KEY);
 
   const logOutForm = document.querySelector<HTMLFormElement>("form.account");
   if (!logOutForm) {
@@ -20,33 +22,33 @@ export function guardLogin(): void {
     return;
   }
   const user = findElement(logOutForm, "a").textContent ?? "";
-  const expected = localStorage.getItem(USER_KEY);
-  if (expected === null || expectsAnybody || expected.toLowerCase() === user.toLowerCase()) {
+  const isAwaited = awaited === ANYBODY || awaited?.toLowerCase() === user.toLowerCase();
+  const lastUser = localStorage.getItem(USER_KEY);
+  if (isAwaited || lastUser === null || lastUser === user) {
     localStorage.setItem(USER_KEY, user);
   } else {
-    warn(user, expected, logOutForm);
+    warn(user, lastUser, logOutForm);
   }
 }
 
 /** Watches a page that has no login for the forms and links that lead to one. */
 function noteLogins(): void {
-  const expectAnybody = () => sessionStorage.setItem(UNNAMED_LOGIN_KEY, "true");
-  for (const link of document.querySelectorAll("main form a")) {
-    link.addEventListener("click", expectAnybody);
-  }
   for (const form of document.forms) {
     const name = form.querySelector<HTMLInputElement>("[autocomplete=username]");
-    form.addEventListener("submit", name ? () => localStorage.setItem(USER_KEY, name.value.trim()) : expectAnybody);
+    form.addEventListener("submit", () => sessionStorage.setItem(AWAITED_KEY, name?.value.trim() ?? ANYBODY));
+    for (const link of form.querySelectorAll("a")) {
+      link.addEventListener("click", () => sessionStorage.setItem(AWAITED_KEY, ANYBODY));
+    }
   }
 }
 
-function warn(user: string, expected: string, logOutForm: HTMLFormElement): void {
+function warn(user: string, lastUser: string, logOutForm: HTMLFormElement): void {
   const heading = createElement("h1", "", `Are you ${user}?`);
   heading.id = "login-warning";
   const explanation = createElement(
     "p",
     "",
-    `This browser logged in as ${expected}, but it now has a login of ${user}. A notebook's page may have changed ` +
+    `This browser was logged in as ${lastUser}, but it now has a login of ${user}. A notebook's page may have changed ` +
       `that, so that ${user} gets what you upload or type. If this is not you, close your notebooks and log out.`,
   );
   const logOut = createButton("Log out", () => logOutForm.requestSubmit(), "primary");

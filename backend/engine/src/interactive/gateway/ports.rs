@@ -93,7 +93,7 @@ impl NotebookPorts {
                         continue;
                     }
                     Err(error) => {
-                        tracing::warn!("Job {id}'s notebook has lost port {port}: {error}")
+                        tracing::warn!("Job {id}'s notebook has lost port {port}: {error}");
                     }
                 }
             }
