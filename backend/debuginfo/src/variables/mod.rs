@@ -81,7 +81,7 @@ fn is_users_own(function: &Function) -> bool {
         && function
             .file
             .as_ref()
-            .is_some_and(|file| !file.starts_with("/usr/"))
+            .is_some_and(|file| !skep_model::is_installed_path(file))
 }
 
 fn read_function(function: &Function, frame: &Frame, budget: &Budget) -> Option<FrameVariables> {

@@ -45,7 +45,8 @@ COLD bool is_mpi_itself(const void *address) {
 bool is_installed_code(const void *address) {
     const char *path = module_of(address).path;
     return strncmp(path, "/usr/", strlen("/usr/")) == 0 ||
-           strncmp(path, "/lib", strlen("/lib")) == 0;
+           strncmp(path, "/lib", strlen("/lib")) == 0 ||
+           strncmp(path, "/environment/", strlen("/environment/")) == 0;
 }
 
 const char *program_path(void) {

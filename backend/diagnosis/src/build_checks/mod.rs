@@ -75,7 +75,7 @@ fn check(ssa_dump: &str, language: &dyn Language, sign: &str) -> Vec<BuildWarnin
     }
 
     warnings.extend(by_place.into_values().flatten());
-    warnings.retain(|warning| !warning.file.starts_with("/usr/"));
+    warnings.retain(|warning| !skep_model::is_installed_path(&warning.file));
     warnings.sort();
     warnings.dedup_by(|next, kept| {
         (&next.file, next.line, next.kind) == (&kept.file, kept.line, kept.kind)

@@ -101,7 +101,7 @@ fn add_frame(stack: &mut Stack, frame: Frame) {
     let is_in_system_header = frame
         .file
         .as_ref()
-        .is_some_and(|file| file.starts_with("/usr/"));
+        .is_some_and(skep_model::is_installed_path);
     if is_in_system_header {
         if stack.frames.is_empty() {
             stack.call = frame.function;

@@ -33,7 +33,8 @@ pub(super) fn locate_stack(calls: &[StackCall], program: &Path) -> Stack {
 /// Returns the part of a Python traceback that is in the user's own code, with its source lines.
 pub(super) fn locate_python_stack<'a>(traceback: impl Iterator<Item = PythonFrame<'a>>) -> Stack {
     let is_own = |frame: &PythonFrame| {
-        let is_installed = frame.file.starts_with("/usr/") || frame.file.contains("-packages/");
+        let is_installed =
+            skep_model::is_installed_path(frame.file) || frame.file.contains("-packages/");
         !is_installed && Path::new(frame.file).is_file()
     };
     let mut frames: Vec<Frame> = traceback
@@ -164,7 +165,7 @@ pub(super) fn own_modules(program: &Path) -> impl Fn(&Path) -> bool + Send + use
     let own_program = program
         .canonicalize()
         .ok()
-        .filter(|path| !path.starts_with("/usr"));
+        .filter(|path| !skep_model::is_installed_path(path));
     move |path| {
         path.is_relative()
             || path.starts_with(WORK_DIR)

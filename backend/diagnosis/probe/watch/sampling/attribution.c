@@ -61,7 +61,8 @@ static enum ModuleKind kind_of(const Code *code) {
         return INTERPRETER;
     }
     if (code->module == program.module) {
-        return starts_with(path, "/usr/") ? LIBRARY : USERS_OWN;
+        return starts_with(path, "/usr/") || starts_with(path, "/environment/") ? LIBRARY
+                                                                                : USERS_OWN;
     }
     if (code->module == probe.module || is_one_of(path, BASIC_NAMES)) {
         return BASIC;

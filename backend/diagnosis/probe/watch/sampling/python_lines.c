@@ -17,9 +17,9 @@ typedef struct {
 } Layout;
 
 static const Layout LAYOUTS[] = {
-    {0x030b, 56, 8, 32, 48, 72, 184, 48},
-    {0x030c, 56, 0, 0, 8, 68, 192, 40},
-    {0x030d, 72, UNKNOWN, 0, 8, 68, 200, 40},
+    {0x030b, 56, 8, 32, 48, 72, 184, 48},     {0x030c, 56, 0, 0, 8, 68, 192, 40},
+    {0x030d, 72, UNKNOWN, 0, 8, 68, 200, 40}, {0x030e, 72, UNKNOWN, 0, 8, 68, 208, 40},
+    {0x030f, 72, UNKNOWN, 0, 8, 68, 208, 40},
 };
 
 /* These offsets are the same in all of those versions. */
@@ -159,9 +159,10 @@ static int line_of(uintptr_t code, intptr_t instruction) {
 }
 
 static bool read_frame(uintptr_t frame, PythonLine *found) {
-    enum { INSTRUCTION_BYTES = 2 };
+    enum { INSTRUCTION_BYTES = 2, TAG_BITS = 3 };
 
-    uintptr_t code = word_at(frame + layout->frame_code);
+    /* From 3.14 on, the lowest bits of this reference say how it is counted. */
+    uintptr_t code = word_at(frame + layout->frame_code) & ~(uintptr_t)TAG_BITS;
     if (word_at(code + OBJECT_TYPE) != code_type ||
         !copy_string(word_at(code + CODE_FILE), found->file, sizeof found->file) ||
         found->file[0] == '<' || !is_users_path(found->file)) {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Context;
+use skep_model::is_installed_path;
 
 use crate::inside::commands::srun::task::StepTask;
 use crate::mpi::Installation;
@@ -37,8 +38,7 @@ impl Program {
         // Launchers, unlike shells, also look in the working folder.
         let name = Path::new(name);
         let local = Path::new(".").join(name);
-        let is_users_own =
-            local.is_file() && !name.starts_with("/usr") && !name.starts_with("/bin");
+        let is_users_own = local.is_file() && !is_installed_path(name) && !name.starts_with("/bin");
         Ok(Self {
             path: if is_users_own { local } else { name.to_owned() },
             args: args.to_vec(),
