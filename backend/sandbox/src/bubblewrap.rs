@@ -18,12 +18,15 @@ use rustix::process::WaitOptions;
 use crate::cgroup::Cgroup;
 use crate::cpus::pin_to;
 use crate::namespaces::enter_private_mounts;
+use crate::passthrough::{Passthrough, RootsPart};
 use crate::paths::{RUN_DIR, SCRATCH_DIR, TEMPORARY_DIR, WORK_DIR};
-use crate::users::{UID, become_job_user};
+use crate::users::{UID, become_job_user_in};
 
 /// [`Sandbox::base`] is mounted here, so that an id that may not enter the folders above it can
 /// reach it.
 const REACHABLE_BASE: &str = "/dev/shm";
+/// This is a link to [`TEMPORARY_DIR`], unless something there is shared with the sandbox.
+pub(crate) const VAR_TMP: &str = "/var/tmp";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Network {
@@ -44,8 +47,8 @@ pub struct BindMount {
 
 /// A folder of the host's that is shown at another path.
 pub struct MappedFolder {
-    /// The path is relative to [`Sandbox::base`]. Only a caller that is not root may give an
-    /// absolute one.
+    /// The path is relative to [`Sandbox::base`]. Root may give an absolute one only if the
+    /// sandbox's own id can reach it.
     pub source: PathBuf,
     pub target: PathBuf,
     pub is_writable: bool,
@@ -72,6 +75,7 @@ pub struct Sandbox<'a> {
     /// These folders are mounted after those in `shared`.
     pub mapped: Vec<MappedFolder>,
     pub links: &'a [Symlink],
+    pub passthrough: Passthrough,
     pub hostname: &'a str,
     pub network: Network,
     /// The host's id to run as. Root must give one.
@@ -100,6 +104,7 @@ impl Sandbox<'_> {
         self.add_namespaces(&mut command);
         self.add_system_folders(&mut command);
         self.add_job_folders(&mut command);
+        let roots_part = self.add_passthrough(&mut command)?;
         command.args(["--remount-ro", "/"]);
         command
             .arg(program)
@@ -113,6 +118,7 @@ impl Sandbox<'_> {
             host_uid: self.host_uid,
             cpus: self.cpus,
             network: self.network,
+            roots_part,
         };
         #[allow(unsafe_code)]
         // SAFETY: the caller has one thread, so the forked child holds no lock of another's.
@@ -174,14 +180,15 @@ impl Sandbox<'_> {
         command.args(["--tmpfs", TEMPORARY_DIR, "--tmpfs", RUN_DIR]);
     }
 
+    pub(crate) fn shares_var_tmp(&self) -> bool {
+        self.shared.iter().any(|folder| {
+            folder.path.starts_with(VAR_TMP) || Path::new(VAR_TMP).starts_with(&folder.path)
+        })
+    }
+
     fn add_job_folders(&self, command: &mut Command) {
-        let var_tmp = Path::new("/var/tmp");
-        let is_var_tmp_shared = self
-            .shared
-            .iter()
-            .any(|folder| folder.path.starts_with(var_tmp) || var_tmp.starts_with(&folder.path));
-        if !is_var_tmp_shared {
-            command.args(["--symlink", TEMPORARY_DIR]).arg(var_tmp);
+        if !self.shares_var_tmp() {
+            command.args(["--symlink", TEMPORARY_DIR, VAR_TMP]);
         }
 
         if let Some(scratch) = self.scratch {
@@ -220,7 +227,7 @@ impl Sandbox<'_> {
     }
 
     /// Returns where bubblewrap finds a path that is relative to `base`.
-    fn in_base(&self, path: &Path) -> PathBuf {
+    pub(crate) fn in_base(&self, path: &Path) -> PathBuf {
         match self.host_uid {
             Some(_) => Path::new(REACHABLE_BASE).join(path),
             None => self.base.join(path),
@@ -235,6 +242,7 @@ struct ChildSetup {
     host_uid: Option<u32>,
     cpus: Option<Vec<u32>>,
     network: Network,
+    roots_part: RootsPart,
 }
 
 impl ChildSetup {
@@ -260,10 +268,30 @@ impl ChildSetup {
         // `bwrap --uid` under root only looks unprivileged, so the real ids change before it
         // starts.
         if let Some(uid) = self.host_uid {
+            for bind in &self.roots_part.binds {
+                mount_bind_recursive(&bind.source, &bind.target)?;
+            }
             mount_bind_recursive(&self.base, REACHABLE_BASE)?;
-            become_job_user(uid)?;
+            become_job_user_in(uid, &self.roots_part.groups)?;
         }
+        keep_descriptors_out();
         Ok(())
+    }
+}
+
+/// Lets only the standard streams into the sandbox. A driver's library may have opened every card
+/// in an ancestor of this process, without asking for those files to be closed. Kernels before 5.11
+/// lack the call.
+fn keep_descriptors_out() {
+    #[allow(unsafe_code)]
+    // SAFETY: the call takes no pointer, and closes nothing until another program is run.
+    unsafe {
+        libc::syscall(
+            libc::SYS_close_range,
+            3,
+            u32::MAX,
+            libc::CLOSE_RANGE_CLOEXEC,
+        );
     }
 }
 

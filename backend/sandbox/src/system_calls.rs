@@ -61,7 +61,22 @@ const X32_BIT: i64 = 0x4000_0000;
 /// Installs the filter for the calling thread and all that it starts. A refused call fails with
 /// "Operation not supported".
 pub fn filter_system_calls() -> Result<(), seccompiler::Error> {
-    let mut rules = unconditional(REFUSED.iter().copied());
+    filter_except(&[])
+}
+
+/// Does what [`filter_system_calls`] does, but allows `fallocate`. NCCL, through which programs use
+/// several cards, sizes its shared memory with that call and has no fallback.
+pub fn filter_system_calls_for_gpus() -> Result<(), seccompiler::Error> {
+    filter_except(&[libc::SYS_fallocate])
+}
+
+fn filter_except(allowed: &[libc::c_long]) -> Result<(), seccompiler::Error> {
+    let mut rules = unconditional(
+        REFUSED
+            .iter()
+            .copied()
+            .filter(|call| !allowed.contains(call)),
+    );
     let other_family = other_socket_family()?;
     rules.insert(libc::SYS_socket, vec![other_family.clone()]);
     rules.insert(libc::SYS_socketpair, vec![other_family]);

@@ -28,7 +28,18 @@ pub fn become_user(id: u32) -> io::Result<()> {
 
 /// Does what [`become_user`] does, with [`SHARED_GID`] as a further group.
 pub fn become_job_user(id: u32) -> io::Result<()> {
-    change_ids(id, &[Gid::from_raw(SHARED_GID)])
+    become_job_user_in(id, &[])
+}
+
+/// Does what [`become_job_user`] does, with yet more groups.
+pub(crate) fn become_job_user_in(id: u32, groups: &[u32]) -> io::Result<()> {
+    let groups: Vec<Gid> = groups
+        .iter()
+        .copied()
+        .chain([SHARED_GID])
+        .map(Gid::from_raw)
+        .collect();
+    change_ids(id, &groups)
 }
 
 fn change_ids(id: u32, groups: &[Gid]) -> io::Result<()> {
