@@ -4,6 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
+use crate::environment::builder;
 use crate::inside::hints::script_errors;
 use crate::inside::{self, commands};
 use crate::mounts::remote_folders;
@@ -26,6 +27,8 @@ pub(crate) const WATCHER: &str = "skep-watcher";
 pub(crate) const TRACER: &str = "skep-tracer";
 pub(crate) const TERMINALS: &str = "skep-terminals";
 pub(crate) const FILE_SERVER: &str = "skep-files";
+pub const GPU_TEST: &str = "skep-gpu-test";
+pub(crate) const BUILDER: &str = "skep-builder";
 pub(crate) const COMPILER: &str = "skep-compiler";
 pub(crate) const MISSING_COMMAND: &str = "skep-not-found";
 
@@ -50,6 +53,8 @@ pub fn run_helper() -> Option<ExitCode> {
         TRACER => inside::tracer::main,
         TERMINALS => inside::terminals::main,
         FILE_SERVER => inside::file_server::main,
+        GPU_TEST => crate::gpus::cuda_test::main,
+        BUILDER => builder::main,
         COMPILER => commands::compiler::main,
         MISSING_COMMAND => script_errors::missing_command,
         "mpirun" | "mpiexec" => commands::mpirun::main,

@@ -19,6 +19,8 @@
 mod batch;
 mod build_record;
 mod cpu_time;
+mod environment;
+mod gpus;
 mod helpers;
 mod image;
 mod inside;
@@ -32,7 +34,11 @@ mod task_folder;
 mod task_sockets;
 
 pub use build_record::BuildRecord;
-pub use helpers::{INIT, SUPERVISOR, run_helper};
+pub use environment::archive::unpack_environment;
+pub use environment::tools::{BuildTools, find_environment_tools};
+pub use environment::{ENVIRONMENTS, environment_tree};
+pub use gpus::{CudaSoftware, GpuAccess, GpuDevice, GpuPlatform};
+pub use helpers::{GPU_TEST, INIT, SUPERVISOR, run_helper};
 pub use image::make_image;
 pub use image::node_files::NodeFiles;
 pub use ipc::messages::{KEPT, Order, SWEPT};

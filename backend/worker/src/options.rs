@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer};
 use skep_model::{JobId, NodeName};
 use url::Url;
 
+use crate::DeclaredGpu;
 use crate::health::checks::Checks;
 
 const MAX_CORES: u32 = 4096;
@@ -56,12 +57,16 @@ pub struct Options {
     /// [default: the first node serves them]
     #[arg(long, value_name = "DIR")]
     pub shared_storage: Option<PathBuf>,
-    /// The most that the cache of inputs keeps, such as 50GB [default: a tenth of its disk]
+    /// The most that the caches of inputs and of environments each keep, such as 50GB [default: a
+    /// tenth of the disk]
     #[arg(long, value_name = "SIZE")]
     pub cache_size: Option<bytesize::ByteSize>,
     /// Where one more MPI is installed, such as /opt/openmpi-5; may be repeated
     #[arg(long, value_name = "PREFIX")]
     pub mpi: Vec<PathBuf>,
+    /// A card to offer beyond those that are found, such as a100=/dev/nvidia0; may be repeated
+    #[arg(long, value_name = "MODEL=DEVICE")]
+    pub gpu: Vec<DeclaredGpu>,
     /// A program that tests this machine; while it fails, the node is drained with its first line.
     /// May be repeated
     #[arg(long, value_name = "PROGRAM")]
@@ -105,7 +110,7 @@ fn duration<'de, D: Deserializer<'de>>(text: D) -> Result<Option<u32>, D::Error>
         .map_err(D::Error::custom)
 }
 
-fn first_nonempty(flags: Vec<PathBuf>, file: Vec<PathBuf>) -> Vec<PathBuf> {
+fn first_nonempty<T>(flags: Vec<T>, file: Vec<T>) -> Vec<T> {
     if flags.is_empty() { file } else { flags }
 }
 
@@ -126,6 +131,7 @@ impl Options {
             shared_storage: self.shared_storage.or(file.shared_storage),
             cache_size: self.cache_size.or(file.cache_size),
             mpi: first_nonempty(self.mpi, file.mpi),
+            gpu: first_nonempty(self.gpu, file.gpu),
             check: first_nonempty(self.check, file.check),
             check_every: self.check_every.or(file.check_every),
             quick_start: self.quick_start || file.quick_start,

@@ -16,8 +16,8 @@ use skep_model::{CLUSTER_COMMANDS, NodeName};
 use skep_sandbox::UID;
 
 use crate::helpers::{
-    COMPILER, FILE_SERVER, INIT, LAUNCH_COMMANDS, MISSING_COMMAND, MODULE, RANK, RSH, TERMINALS,
-    TRACER, WATCHER,
+    BUILDER, COMPILER, FILE_SERVER, GPU_TEST, INIT, LAUNCH_COMMANDS, MISSING_COMMAND, MODULE, RANK,
+    RSH, TERMINALS, TRACER, WATCHER,
 };
 use crate::inside::commands::module;
 use crate::inside::hints::script_errors;
@@ -27,6 +27,10 @@ use crate::mpi::{Installation, shims};
 pub(crate) const BIN: &str = "/etc/skep/bin";
 /// The file that `/etc/hosts` links to. It differs from job to job.
 pub(crate) const HOSTS_FILE: &str = "/run/skep/hosts";
+/// The file that `/etc/resolv.conf` links to. Only the download of an environment has one.
+pub(crate) const RESOLVER_FILE: &str = "/run/skep/resolv.conf";
+/// That download is shown this file of the image as its `/etc/nsswitch.conf`.
+pub(crate) const NAME_SERVICES_WITH_DNS: &str = "skep/nsswitch-with-dns.conf";
 /// The file that `/etc/passwd` links to. A task that works in place has its owner's name there.
 pub(crate) const PASSWD_FILE: &str = "/run/skep/passwd";
 /// The file that the shell of a terminal reads when it starts.
@@ -79,6 +83,7 @@ pub fn make_image(etc: &Path, node: &NodeName, mpis: &[Installation]) -> io::Res
     for mpi in mpis {
         shims::write(etc, mpi)?;
     }
+    shims::write_for_environments(etc)?;
     Ok(())
 }
 
@@ -97,6 +102,11 @@ fn write_system_files(etc: &Path, node: &NodeName) -> io::Result<()> {
     symlink(PASSWD_FILE, etc.join("passwd"))?;
     write("group", &format!("skep:x:{UID}:\n"))?;
     symlink(HOSTS_FILE, etc.join("hosts"))?;
+    symlink(RESOLVER_FILE, etc.join("resolv.conf"))?;
+    write(
+        NAME_SERVICES_WITH_DNS,
+        "passwd: files\ngroup: files\nhosts: files dns\n",
+    )?;
     symlink("../proc/self/mounts", etc.join("mtab"))?;
     write("hostname", &format!("{node}\n"))?;
     write(
@@ -157,6 +167,8 @@ fn install_helpers(etc: &Path) -> io::Result<()> {
     install_own_binary(&etc.join("skep/skep"))?;
 
     let helpers = [
+        BUILDER,
+        GPU_TEST,
         INIT,
         RANK,
         RSH,

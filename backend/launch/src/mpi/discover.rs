@@ -78,7 +78,7 @@ fn at_prefix(prefix: &Path) -> anyhow::Result<Installation> {
 }
 
 /// Returns what the command prints, if it succeeds.
-fn stdout_of(command: &mut Command) -> Option<String> {
+pub(crate) fn stdout_of(command: &mut Command) -> Option<String> {
     let output = command
         .stdin(Stdio::null())
         .stderr(Stdio::null())
@@ -101,6 +101,11 @@ fn clean_command(program: &Path, mpi: &Installation) -> Command {
         command.env("LD_LIBRARY_PATH", path);
     }
     command
+}
+
+/// Returns the name of the MPI whose commands are in `bin`, if it is one that we support.
+pub(crate) fn name_of_mpi_in(bin: &Path) -> Option<String> {
+    Some(examine(bin, "")?.name)
 }
 
 /// Returns the MPI whose commands are in `bin`, if there is one that we support.
@@ -133,7 +138,7 @@ fn examine(bin: &Path, suffix: &str) -> Option<Installation> {
     Some(mpi)
 }
 
-fn open_mpi_kind(version: &str) -> Option<Kind> {
+pub(super) fn open_mpi_kind(version: &str) -> Option<Kind> {
     match version.split_once('.')? {
         ("4", _) => Some(Kind::OpenMpi4),
         ("5", _) => Some(Kind::OpenMpi5),

@@ -13,10 +13,16 @@ use std::path::{Path, PathBuf};
 use elf::ElfStream;
 use elf::endian::AnyEndian;
 use serde::{Deserialize, Serialize};
-use skep_model::Chunk;
+use skep_model::{Chunk, ENVIRONMENT_FOLDER};
+
+use crate::environment::ENVIRONMENT_BIN;
 
 pub use discover::{check_prefixes, discover};
+pub(crate) use discover::{name_of_mpi_in, stdout_of};
 pub(crate) use network::{DISCARD_PORT, Network};
+
+/// Wheels that are built for MPICH ask for its library by this name. Debian gives it another.
+const MPICH_LIBRARY: &str = "libmpi.so.12";
 
 /// The processes that a stop request leaves alone, since they would kill the ranks at once.
 pub(crate) const LAUNCHERS: [&str; 10] = [
@@ -57,6 +63,60 @@ pub struct Installation {
 }
 
 impl Installation {
+    /// Returns the MPI of this name that a task's environment brings.
+    pub(crate) fn in_environment(name: &str) -> Option<Self> {
+        let kind = match name.split_once('/')? {
+            ("mpich", _) => Kind::Mpich,
+            ("openmpi", version) => discover::open_mpi_kind(version)?,
+            _ => return None,
+        };
+        Some(Self {
+            name: name.into(),
+            kind,
+            bin: ENVIRONMENT_BIN.into(),
+            suffix: String::new(),
+            prefix: Some(ENVIRONMENT_FOLDER.into()),
+            python: None,
+        })
+    }
+
+    pub(crate) fn is_in_environment(&self) -> bool {
+        self.bin == Path::new(ENVIRONMENT_BIN)
+    }
+
+    pub(crate) fn set_python(&mut self, python: Option<PathBuf>) {
+        self.python = python;
+    }
+
+    /// Returns the path of its C library, if that is in one of the usual places.
+    pub(crate) fn library(&self) -> Option<PathBuf> {
+        let names: &[&str] = match self.kind {
+            Kind::Mpich => &[MPICH_LIBRARY, "libmpich.so.12"],
+            Kind::OpenMpi4 | Kind::OpenMpi5 => &["libmpi.so.40"],
+        };
+        let prefix = self.prefix.as_deref().unwrap_or(Path::new("/usr"));
+        let folders = [
+            "lib".into(),
+            "lib64".into(),
+            format!("lib/{}-linux-gnu", std::env::consts::ARCH),
+        ];
+        let mut paths = names.iter().flat_map(|name| {
+            folders
+                .iter()
+                .map(move |folder| prefix.join(folder).join(name))
+        });
+        paths.find(|path| path.exists())
+    }
+
+    /// Returns the name by which mpi4py's wheel knows the interface of this family of MPIs.
+    pub(crate) fn mpi4py_abi(&self) -> &'static str {
+        if self.kind == Kind::Mpich {
+            "mpich"
+        } else {
+            "openmpi"
+        }
+    }
+
     pub(crate) fn kind(&self) -> Kind {
         self.kind
     }

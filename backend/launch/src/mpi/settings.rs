@@ -14,6 +14,8 @@ use crate::setup::runtime::Runtime;
 
 /// A link to the selected MPI's commands. It is on the path.
 pub(crate) const COMMANDS: &str = "/run/skep/mpi";
+/// This folder has a link to the selected MPI's library, if wheels know that by another name.
+pub(crate) const LIBRARY_ALIASES: &str = "/run/skep/mpi/lib";
 const OPEN_MPI_SETTINGS: &str = "/run/skep/openmpi.conf";
 const OPEN_MPI_HOSTS: &str = "/run/skep/openmpi.hosts";
 const MPICH_HOSTS: &str = "/run/skep/mpich.hosts";
@@ -66,7 +68,7 @@ pub(crate) fn environment(runtime: &Runtime) -> Vec<(&'static str, String)> {
 
 /// Returns the variables that differ by node, with `None` for one that must be unset. Launchers
 /// forward the first node's values, so each rank's wrapper resets these.
-pub(crate) fn node_environment(runtime: &Runtime) -> [(&'static str, Option<String>); 3] {
+pub(crate) fn node_environment(runtime: &Runtime) -> [(&'static str, Option<String>); 4] {
     let spans_nodes = runtime.hosts.len() > 1;
     let subnet = spans_nodes.then(|| runtime.network.subnet.clone());
     let interface = spans_nodes.then(|| runtime.network.interface.clone());
@@ -76,6 +78,7 @@ pub(crate) fn node_environment(runtime: &Runtime) -> [(&'static str, Option<Stri
         ("PRTE_MCA_prte_if_include", subnet),
         ("UCX_NET_DEVICES", interface),
         ("SKEP_YIELD", yields),
+        ("SKEP_GPU_IDS", runtime.gpus.ids()),
     ]
 }
 

@@ -9,10 +9,12 @@ use std::process::{Command, Stdio};
 
 use skep_model::{CompiledLanguage, HDF5_WRAPPERS};
 
-use super::{Installation, Kind};
+use super::{Installation, Kind, MPICH_LIBRARY, settings};
+use crate::environment::ENVIRONMENT_BIN;
 use crate::helpers::COMPILER;
 use crate::image::BIN;
 use crate::inside::commands::compiler::{Wrapper, gnu_compiler};
+use crate::setup::runtime::Runtime;
 
 /// The folder of compilers that a script gets under these names only if the node has nothing else
 /// by that name.
@@ -44,7 +46,13 @@ OMPI_DECLSPEC extern struct ompi_predefined_datatype_t ompi_mpi_lb, ompi_mpi_ub;
 #endif
 "#;
 
+/// One folder of the image has the commands of whichever MPI an environment brings.
+const FOR_ENVIRONMENTS: &str = "skep/mpi/environment";
+
 fn folder_in(etc: &Path, mpi: &Installation) -> PathBuf {
+    if mpi.is_in_environment() {
+        return etc.join(FOR_ENVIRONMENTS);
+    }
     etc.join("skep/mpi").join(mpi.name.replace('/', "-"))
 }
 
@@ -56,18 +64,47 @@ pub(super) fn folder_in_sandbox(mpi: &Installation) -> PathBuf {
 /// Adds the MPI's commands to the image `etc`.
 pub(crate) fn write(etc: &Path, mpi: &Installation) -> io::Result<()> {
     let folder = folder_in(etc, mpi);
-    for inner in ["", "other-sites", "include"] {
-        fs::create_dir(folder.join(inner))?;
-        open_to_all(&folder.join(inner))?;
-    }
-    write_file(&folder.join("include/mpi.h"), MPI_1_HEADER)?;
-
+    make_folder(&folder)?;
     for language in CompiledLanguage::ALL {
         if mpi.command(language.wrapper()).exists() {
-            write_compilers(&folder, mpi, language)?;
+            let description = hex::encode(serde_json::to_vec(&describe_wrapper(mpi, language))?);
+            write_compilers(&folder, &description, language)?;
         }
     }
     link_tools(&folder, mpi)
+}
+
+/// Adds the commands of an environment's MPI to the image `etc`. Its compilers cannot be described
+/// yet, so each has only its name in place of a description.
+pub(crate) fn write_for_environments(etc: &Path) -> io::Result<()> {
+    let folder = etc.join(FOR_ENVIRONMENTS);
+    make_folder(&folder)?;
+    for language in CompiledLanguage::ALL {
+        write_compilers(&folder, language.wrapper(), language)?;
+    }
+    Ok(())
+}
+
+/// Reads the description that a compiler's script passes on, inside the sandbox.
+pub(crate) fn read_description(word: &str) -> Option<Wrapper> {
+    match CompiledLanguage::ALL
+        .into_iter()
+        .find(|language| language.wrapper() == word)
+    {
+        Some(language) => Some(describe_wrapper(
+            settings::selected(&Runtime::load().ok()?)?,
+            language,
+        )),
+        None => serde_json::from_slice(&hex::decode(word).ok()?).ok(),
+    }
+}
+
+fn make_folder(folder: &Path) -> io::Result<()> {
+    for inner in ["", "other-sites", "include", "lib"] {
+        fs::create_dir(folder.join(inner))?;
+        open_to_all(&folder.join(inner))?;
+    }
+    write_file(&folder.join("include/mpi.h"), MPI_1_HEADER)
 }
 
 /// Sets the mode outright, since jobs may run as another user and the umask may be strict.
@@ -80,12 +117,7 @@ fn write_file(path: &Path, content: &str) -> io::Result<()> {
     open_to_all(path)
 }
 
-fn write_compilers(
-    folder: &Path,
-    mpi: &Installation,
-    language: CompiledLanguage,
-) -> io::Result<()> {
-    let description = hex::encode(serde_json::to_vec(&describe_wrapper(mpi, language))?);
+fn write_compilers(folder: &Path, description: &str, language: CompiledLanguage) -> io::Result<()> {
     let script = format!("#!/bin/sh\nexec {BIN}/{COMPILER} {description} \"$0\" \"$@\"\n");
 
     for name in language.wrappers() {
@@ -113,6 +145,13 @@ fn link_tools(folder: &Path, mpi: &Installation) -> io::Result<()> {
         }
     }
 
+    if mpi.kind() == Kind::Mpich
+        && let Some(library) = mpi.library()
+        && !library.ends_with(MPICH_LIBRARY)
+    {
+        symlink(library, folder.join("lib").join(MPICH_LIBRARY))?;
+    }
+
     let python = mpi.python().unwrap_or(Path::new("/usr/bin/python3"));
     if python.exists() {
         symlink(python, folder.join("python3"))?;
@@ -133,9 +172,10 @@ fn describe_wrapper(mpi: &Installation, language: CompiledLanguage) -> Wrapper {
     let called = command_line.split_whitespace().next().unwrap_or_default();
 
     // A packaged MPI may name the compiler that built it, which is not here.
-    let is_here = ["/usr/bin", "/usr/local/bin"]
-        .iter()
-        .any(|bin| Path::new(bin).join(called).is_file());
+    let is_in = |bin: &str| Path::new(bin).join(called).is_file();
+    let is_here = is_in("/usr/bin")
+        || is_in("/usr/local/bin")
+        || (mpi.is_in_environment() && is_in(ENVIRONMENT_BIN));
     let gnu = gnu_compiler(language);
     let compiler = if is_here { called } else { gnu };
 

@@ -1,5 +1,7 @@
 //! What the supervisor tells init to prepare and run, worked out from the assignment.
 
+mod environment;
+mod gpus;
 mod in_place;
 mod run;
 pub(crate) mod runtime;
@@ -22,12 +24,13 @@ use crate::inside::tracer;
 use crate::mounts::exports::{ServedFolder, served_folders};
 use crate::mpi::{Kind, Network, settings};
 use crate::{Assignment, Installation, build_record};
+use environment::{ActiveEnvironment, with_usable_mpis};
 use runtime::{Runtime, TerminalSetup};
 
 pub(crate) const BASH: &str = "/bin/bash";
 /// The name of the user in a sandbox, unless its task works in place.
 const USER: &str = "skep";
-const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+pub(crate) const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Setup {
@@ -55,6 +58,8 @@ pub(crate) struct Setup {
     /// The user's name in the sandbox.
     pub user: String,
     pub is_build: bool,
+    /// Nobody may open a terminal in the sandbox, not even the task's owner.
+    pub refuses_streams: bool,
     /// Init makes a terminal for the job's standard input, and its owner types on that.
     pub takes_typed_input: bool,
     /// Another member of the task's array may have the sandbox next.
@@ -66,7 +71,8 @@ pub(crate) struct Setup {
 impl Setup {
     pub fn new(assignment: &Assignment) -> anyhow::Result<Self> {
         let task = &assignment.task;
-        let mut setup = Self::without_command(assignment)?;
+        let environment = ActiveEnvironment::of(assignment);
+        let mut setup = Self::without_command(&with_usable_mpis(assignment, environment.as_ref()))?;
         setup.set_variable(
             "PATH",
             format!("{BIN}:{}:{SYSTEM_PATH}", settings::COMMANDS),
@@ -85,6 +91,7 @@ impl Setup {
         }
 
         setup.introduce_user(task);
+        setup.set_gpu_defaults(task);
 
         let runtime = &setup.runtime;
         let hosts_file = runtime.network.hosts_file(&runtime.hosts, runtime.index)?;
@@ -93,6 +100,9 @@ impl Setup {
             setup.set_variable(name, value);
         }
 
+        if let Some(environment) = &environment {
+            setup.activate(environment);
+        }
         let own_variables = serde_json::to_string(&setup.runtime.env)?;
         setup.files.push((OWN_VARIABLES_FILE.into(), own_variables));
 
@@ -105,6 +115,10 @@ impl Setup {
             let path = format!("{BIN}:{}:{users_path}:{SYSTEM_PATH}", settings::COMMANDS);
             setup.set_variable("PATH", path);
         }
+        if let Some(environment) = &environment {
+            setup.keep_on_paths(environment);
+        }
+        setup.complete_gpu_variables();
         Ok(setup)
     }
 
@@ -135,6 +149,7 @@ impl Setup {
                 .then_some(task.limits.memory_mb),
             user: user_name(task).into(),
             is_build: false,
+            refuses_streams: false,
             takes_typed_input: false,
             // A mount of the home folder ends with its task.
             may_keep_sandbox: is_member_on_one_node && task.home.is_none(),
@@ -208,6 +223,7 @@ fn initial_runtime(assignment: &Assignment, mpi: Option<&Installation>) -> anyho
                 address: Ipv4Addr::LOCALHOST.into(),
                 ranks: 1,
                 cores: 1,
+                gpus: 0,
             };
             (vec![this_node], 0)
         }
@@ -233,6 +249,7 @@ fn initial_runtime(assignment: &Assignment, mpi: Option<&Installation>) -> anyho
         program: None,
         stdin: None,
         cpus: Vec::new(),
+        gpus: assignment.gpus.clone(),
         is_watched: task.is_watched,
         time_for_trials_s: None,
         has_scratch: task.has_scratch(),

@@ -7,6 +7,7 @@
 //! connection open while it renames the task's folder and puts the next assignment there.
 
 mod disk_usage;
+mod environment_build;
 mod event_loop;
 pub(crate) mod fork_server;
 mod guard;
@@ -182,6 +183,10 @@ impl<'a> Supervisor<'a> {
         sandbox: &mut Option<RunningSandbox>,
         terminals: &UnixListener,
     ) -> anyhow::Result<()> {
+        if let Some(recipe) = assignment.task.recipe.clone() {
+            return self.build_environment(assignment, &recipe, sandbox, terminals);
+        }
+
         let attempt = assignment.task.id.attempt;
         if attempt > 1 && matches!(assignment.task.work, Work::Run { index: 0, .. }) {
             let remark = match assignment.task.home {

@@ -11,11 +11,12 @@ use std::time::Duration;
 
 use anyhow::Context;
 use skep_model::home::SERVER_SOCKET;
-use skep_model::{Phase, Task, Work};
+use skep_model::{ENVIRONMENT_FOLDER, Phase, Task, TaskEnvironment, Work};
 use skep_sandbox::{
     BindMount, HOME, Limits, MappedFolder, Network, Overlay, Sandbox, Symlink, WORK_DIR,
 };
 
+use crate::environment::environment_tree;
 use crate::helpers::INIT;
 use crate::image::BIN;
 use crate::ipc::Channel;
@@ -39,7 +40,7 @@ pub(super) struct RunningSandbox {
 }
 
 /// The folders that the sandbox shows as the job's own.
-struct JobFolders {
+pub(super) struct JobFolders {
     work: PathBuf,
     scratch: PathBuf,
     /// The mounts to make, if the folders are on the first node.
@@ -74,6 +75,7 @@ pub(super) fn start(
     }
 
     let mut mapped = homes.mapped;
+    mapped.extend(task.environment.as_ref().map(environment_folder));
     if task.id.phase != Phase::Build {
         mapped.push(MappedFolder {
             source: folder.link_folder().strip_prefix(base)?.to_owned(),
@@ -90,6 +92,9 @@ pub(super) fn start(
         shared,
         mapped,
         links: &mounts.links,
+        passthrough: assignment
+            .gpus
+            .passthrough(folder.mount_points().strip_prefix(base)?.to_owned()),
         base,
         etc: assignment.image.strip_prefix(base)?,
         work: job_folders.work.strip_prefix(base)?,
@@ -102,6 +107,17 @@ pub(super) fn start(
         cpus: assignment.cpus.clone(),
         cgroup: &assignment.cgroup,
     };
+    Ok(RunningSandbox {
+        remote_folders,
+        relay,
+        ..start_init(sandbox, terminals)?
+    })
+}
+
+pub(super) fn start_init(
+    sandbox: Sandbox,
+    terminals: &UnixListener,
+) -> anyhow::Result<RunningSandbox> {
     let (ours, theirs) = UnixStream::pair()?;
     ours.set_write_timeout(Some(INIT_WRITE_TIMEOUT))?;
     // Bubblewrap passes on the standard streams, so the two sockets travel as those.
@@ -114,8 +130,8 @@ pub(super) fn start(
     Ok(RunningSandbox {
         bubblewrap,
         init: Channel::new(ours),
-        remote_folders,
-        relay,
+        remote_folders: None,
+        relay: None,
     })
 }
 
@@ -164,7 +180,7 @@ fn enter_network(
     Ok((Network::Overlay, relay))
 }
 
-fn make_cgroup(assignment: &mut Assignment) -> io::Result<()> {
+pub(super) fn make_cgroup(assignment: &mut Assignment) -> io::Result<()> {
     let task = &assignment.task;
     assignment.cgroup.make(&Limits {
         memory_mb: task.limits.memory_mb,
@@ -175,7 +191,7 @@ fn make_cgroup(assignment: &mut Assignment) -> io::Result<()> {
 }
 
 /// Gives the job its folders, and mounts them if they share inputs.
-fn prepare_job_folders(
+pub(super) fn prepare_job_folders(
     folder: &TaskFolder,
     task: &Task,
     host_uid: Option<u32>,
@@ -209,6 +225,14 @@ fn prepare_job_folders(
         scratch: RemoteFolders::path(folder, SCRATCH_EXPORT),
         remote: remote.collect(),
     })
+}
+
+fn environment_folder(environment: &TaskEnvironment) -> MappedFolder {
+    MappedFolder {
+        source: environment_tree(Path::new(""), &environment.archive.digest),
+        target: ENVIRONMENT_FOLDER.into(),
+        is_writable: false,
+    }
 }
 
 /// Returns the prefixes of the MPIs that are outside `/usr`, which every sandbox shows anyway.

@@ -4,6 +4,7 @@
 //! entry with a second link is one that is in use.
 
 pub(crate) mod build_records;
+pub(crate) mod environments;
 mod eviction;
 mod fetch;
 
@@ -51,6 +52,10 @@ impl Cache {
             bytes: Arc::default(),
             verified: Arc::default(),
         })
+    }
+
+    pub fn max_bytes(&self) -> u64 {
+        self.max_bytes
     }
 
     fn entry_path(&self, digest: &Digest) -> PathBuf {

@@ -31,10 +31,7 @@ pub(super) async fn describe_machine(
     };
 
     Ok(Machine {
-        resources: Resources {
-            cores: node.cores,
-            memory_mb: node.memory_mb,
-        },
+        resources: Resources::new(node.cores, node.memory_mb),
         boot_id: procfs::sys::kernel::random::boot_id()?.trim().to_owned(),
         cpus: node.cpus.clone(),
         address,
@@ -43,8 +40,8 @@ pub(super) async fn describe_machine(
         sharing: node.sharing(),
         reaches_homes: node.find_homes(client).await?,
         can_extend: true,
-        environments: None,
-        cards: Vec::new(),
+        environments: Some(examination.environments),
+        cards: node.gpus.cards().into_iter().map(|card| card.gpu).collect(),
         has_terminals: true,
         slot: node.slot,
         processor: machine::processor(),

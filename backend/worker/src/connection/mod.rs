@@ -25,6 +25,7 @@ use crate::tasks::recovery::review_kept_folders;
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(SILENCE_S);
 const RETEST_INTERVAL: Duration = Duration::from_secs(30);
 const CLEANUP_INTERVAL: Duration = Duration::from_secs(3600);
+const GPU_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const OUTBOX_CAPACITY: usize = 32;
 
 /// The reason why a connection has ended.
@@ -75,10 +76,11 @@ async fn connect(
         let mut faults = node.fault.subscribe();
         let mut broken_mpis = node.broken_mpis.subscribe();
 
+        let awaits_gpus = !node.gpus.are_found();
         let mut machine = hello::describe_machine(node, client, address).await?;
         let is_broken = machine.fault.is_some();
-        let failed_check = faults.borrow_and_update().clone();
-        machine.fault = machine.fault.or(failed_check);
+        let failed_check = present_fault(node, &mut faults);
+        machine.fault = machine.fault.or(failed_check.clone());
         let hello = ToServer::Hello {
             machine: Box::new(machine),
             tasks: node.task_ids(),
@@ -86,15 +88,18 @@ async fn connect(
         };
         outbox.send(hello).await?;
 
-        // Only a hello describes the machine, so the last two cases end the connection to send one.
+        // Only a hello describes the machine, so the last three cases end the connection to send one.
         tokio::select! {
             result = send_messages(sender, outgoing) => result,
             never = keep_cleaning_up(node, client) => match never {},
             result = receive_messages(node, client, receiver, &mut dispatcher, backoff) => result,
             result = keep_sampling(sampler, &outbox) => result,
-            result = report_checks(faults, &outbox), if !is_broken => result,
+            result = report_checks(node, faults, failed_check, &outbox), if !is_broken => result,
             _ = broken_mpis.changed() => {
                 Err(anyhow!("The MPIs that work on this node have changed."))
+            }
+            () = node.gpus.wait_until_found(), if awaits_gpus => {
+                Err(anyhow!("The driver of this node's GPUs has answered."))
             }
             () = wait_until_fixed(node), if is_broken => {
                 Err(anyhow!("This node can run jobs now."))
@@ -159,13 +164,28 @@ async fn keep_sampling(
     }
 }
 
+/// Returns what the node's checks last found, or else what is wrong with its cards.
+fn present_fault(node: &Node, faults: &mut watch::Receiver<Option<String>>) -> Option<String> {
+    let failed_check = faults.borrow_and_update().clone();
+    failed_check.or_else(|| node.gpus.fault())
+}
+
 async fn report_checks(
+    node: &Node,
     mut faults: watch::Receiver<Option<String>>,
+    mut reported: Option<String>,
     outbox: &mpsc::Sender<ToServer>,
 ) -> anyhow::Result<Disconnect> {
     loop {
-        faults.changed().await?;
-        let fault = faults.borrow_and_update().clone();
+        // A driver that hangs gives no sign, so the cards are looked at from time to time.
+        if let Ok(changed) = timeout(GPU_CHECK_INTERVAL, faults.changed()).await {
+            changed?;
+        }
+        let fault = present_fault(node, &mut faults);
+        if fault == reported {
+            continue;
+        }
+        reported.clone_from(&fault);
         tracing::warn!(
             "{}",
             fault.as_deref().unwrap_or("This node's checks pass again.")
@@ -188,6 +208,7 @@ async fn keep_cleaning_up(node: &Arc<Node>, client: &Client) -> Infallible {
     loop {
         rounds.tick().await;
         node.cache.sweep();
+        node.environments.evict(0);
         tokio::spawn(review_kept_folders(node.clone(), client.clone()));
     }
 }

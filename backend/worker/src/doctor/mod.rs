@@ -1,6 +1,8 @@
 //! Finds out whether this machine can run jobs, by running some, and says how to fix what cannot.
 
 mod check;
+mod environments;
+mod gpus;
 mod isolation;
 mod self_test;
 mod toolchain;
@@ -18,6 +20,7 @@ use crate::{Options, host_name};
 
 /// Runs every check, with `scratch` as the data folder.
 pub async fn examine_machine(scratch: &Path, options: &Options) -> anyhow::Result<Vec<Check>> {
+    crate::DeclaredGpu::verify(&options.gpu)?;
     let mpis = skep_launch::discover(&options.mpi)?;
     let node = Node::open(scratch, host_name(), options, mpis)?;
 
@@ -26,6 +29,7 @@ pub async fn examine_machine(scratch: &Path, options: &Options) -> anyhow::Resul
     let mut checks = examination.checks;
     if can_run_jobs {
         checks.extend(self_test::check_mpis(&node).await);
+        checks.extend(gpus::check_gpus(&node, &examination.toolchain).await);
     }
     checks.extend([
         isolation::check_cgroups(&node),

@@ -1,8 +1,9 @@
 //! Checks the sandbox, and finds the MPIs, compilers and build tools that jobs can use.
 
 use skep_launch::Installation;
-use skep_model::Toolchain;
+use skep_model::{EnvironmentTools, Toolchain};
 
+use super::environments::{check_micromamba, check_pip};
 use super::self_test::describe_sandbox_fault;
 use super::trial::run_trial;
 use super::{Check, Verdict};
@@ -13,11 +14,15 @@ const PRINT_VERSIONS: &str = r#"
 for tool in mpicc mpicxx mpifort make cmake; do
     echo "$tool=$($tool --version 2>/dev/null | head -n 1)"
 done
+if command -v nvcc > /dev/null && said=$(nvcc --version 2>&1); then
+    echo "nvcc=$(printf '%s\n' "$said" | grep -m 1 release || echo nvcc)"
+fi
 "#;
 
 pub(crate) struct Examination {
     pub(super) checks: Vec<Check>,
     pub toolchain: Toolchain,
+    pub environments: EnvironmentTools,
 }
 
 impl Examination {
@@ -36,11 +41,16 @@ pub(crate) async fn examine(node: &Node) -> Examination {
         arch: std::env::consts::ARCH.to_owned(),
         ..Toolchain::default()
     };
+    let environments = skep_launch::find_environment_tools();
     let versions = match run_trial(node, "", PRINT_VERSIONS).await {
         Ok(output) => output,
         Err(fault) => {
             let checks = vec![Check::broken("sandbox", describe_sandbox_fault(&fault))];
-            return Examination { checks, toolchain };
+            return Examination {
+                checks,
+                toolchain,
+                environments,
+            };
         }
     };
 
@@ -54,6 +64,7 @@ pub(crate) async fn examine(node: &Node) -> Examination {
     toolchain.c = version_of("mpicc", &versions);
     toolchain.cxx = version_of("mpicxx", &versions);
     toolchain.fortran = version_of("mpifort", &versions);
+    toolchain.cuda = version_of("nvcc", &versions);
 
     let checks = vec![
         describe_working_sandbox(),
@@ -64,8 +75,14 @@ pub(crate) async fn examine(node: &Node) -> Examination {
         check_tool("Make", "make", &versions),
         check_tool("CMake", "cmake", &versions),
         check_python(&toolchain),
+        check_pip(&environments),
+        check_micromamba(&environments),
     ];
-    Examination { checks, toolchain }
+    Examination {
+        checks,
+        toolchain,
+        environments,
+    }
 }
 
 /// Finds a tool's version in the output of [`PRINT_VERSIONS`].

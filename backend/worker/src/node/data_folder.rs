@@ -7,6 +7,7 @@
 //! work/image-XXXX/      the sandboxes' /etc; a new one at each start
 //! work/TASK/            see skep_launch::TaskFolder
 //! work/spare-TASK/      the same, while its sandbox waits for another member of its array
+//! work/environments/    unpacked software environments
 //! work/ballast          room for a last report on a full disk
 //! ```
 
@@ -18,7 +19,7 @@ use std::process::Stdio;
 
 use anyhow::{Context, ensure};
 use rustix::fs::{FallocateFlags, fallocate};
-use skep_launch::{Assignment, BALLAST, TaskFolder};
+use skep_launch::{Assignment, BALLAST, ENVIRONMENTS, TaskFolder};
 use skep_model::TaskId;
 use tokio::process::Command;
 
@@ -109,7 +110,11 @@ impl Node {
 
     /// Notes what an earlier worker's tasks still use, and removes what nothing uses.
     pub(super) fn take_over_tasks(&self) -> io::Result<()> {
-        let mut needed = vec![self.image.clone(), self.work.join(BALLAST)];
+        let mut needed = vec![
+            self.image.clone(),
+            self.work.join(BALLAST),
+            self.work.join(ENVIRONMENTS),
+        ];
         for assignment in self.assignments() {
             let folder = self.folder(assignment.task.id);
             let is_running = folder.connect().is_ok();

@@ -28,10 +28,13 @@ use self::shared_storage::SharedStorage;
 pub(crate) use self::supervisors::{connect_to_supervisor, wait_until_closed};
 use crate::Options;
 use crate::cache::Cache;
+use crate::cache::environments::Environments;
+use crate::gpus::Gpus;
 
 pub(crate) struct Node {
     pub name: NodeName,
     pub cache: Cache,
+    pub environments: Environments,
     /// The folder that holds the tasks' folders.
     pub work: PathBuf,
     /// The folder that holds the sandboxes' `/etc`.
@@ -56,6 +59,7 @@ pub(crate) struct Node {
     pub cpus: Vec<u32>,
     pub reserved_cpus: CpuReservations,
     pub memory_mb: u64,
+    pub gpus: Gpus,
     /// The node's place in one of Slurm's allocations, if Slurm has started the worker.
     pub slot: Option<AllocationSlot>,
     /// The fault that the node's repeated checks last found.
@@ -111,7 +115,9 @@ impl Node {
         let (cgroup, cgroup_faults) = Cgroup::parent(&cgroup_name, memory_mb);
 
         let node = Self {
+            environments: Environments::open(&work, cache.max_bytes())?,
             fork_server: Mutex::new(ForkServer::new(&work)),
+            gpus: Gpus::start(&options.gpu, &data)?,
             relaying: skep_launch::try_relaying(),
             mounting: skep_launch::try_mounting(&work),
             storage: options

@@ -40,6 +40,7 @@ impl Node {
             base: self.work.clone(),
             image: self.image.clone(),
             mpis: self.mpis.clone(),
+            gpus: self.gpus.access_for(&task.gpus),
             cgroup,
             cpus,
             task,
@@ -49,6 +50,7 @@ impl Node {
 
     /// Starts the supervisor of a task whose folder is staged.
     pub fn start(&self, task: Task, local_homes: Option<LocalHomes>) -> io::Result<()> {
+        self.gpus.check_ids(&task.gpus)?;
         let cgroup = self.cgroup.child(&task.id.to_string());
         let cpus = self.reserved_cpus.reserve(&task, &self.cpus);
         let mut fork_server = self
@@ -77,7 +79,9 @@ impl Node {
         self.kill(task).await;
 
         let folder = self.folder(task);
+        let mut had_environment = false;
         if let Ok(assignment) = folder.assignment() {
+            had_environment = assignment.task.environment.is_some();
             // A supervisor that was killed has left its cgroup behind.
             assignment.cgroup.remove();
             let _ = fs::remove_dir(
@@ -96,6 +100,9 @@ impl Node {
 
         self.reserve_ballast();
         self.cache.keep_within_size();
+        if had_environment {
+            self.environments.evict(0);
+        }
     }
 
     pub async fn discard_all(&self) {

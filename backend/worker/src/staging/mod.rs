@@ -11,7 +11,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use skep_client::Client;
-use skep_launch::{LocalHomes, TaskFolder};
+use skep_launch::{BuildTools, LocalHomes, TaskFolder};
 use skep_model::{Content, JobFile, Task, overlay};
 use tempfile::TempDir;
 use tokio::net::UnixStream;
@@ -45,7 +45,8 @@ pub(crate) async fn stage(
     if task.inherits {
         task.files = with_inherited_files(client, &task).await?;
     }
-    if task.files.is_empty() && task.hosts().len() < 2 {
+    let has_software = task.environment.is_some() || task.recipe.is_some();
+    if task.files.is_empty() && task.hosts().len() < 2 && !has_software {
         return Ok(StagedTask {
             task,
             folder: None,
@@ -69,18 +70,11 @@ pub(crate) async fn stage(
     } else {
         &task.files
     };
-    let copies = folder.copies();
-    fs::create_dir(&copies)?;
-    open_to_jobs(&copies)?;
-    node.cache
-        .provide(
-            client,
-            task.id,
-            distinct_contents(needed),
-            &copies,
-            progress,
-        )
-        .await?;
+    provide_contents(node, client, &task, needed, &folder, progress).await?;
+    if let Some(recipe) = task.recipe.clone() {
+        let folder = folder.clone();
+        spawn_blocking(move || BuildTools::prepare(&recipe, &folder)).await??;
+    }
 
     if task.is_on_shared_storage() {
         let storage = node
@@ -109,6 +103,51 @@ pub(crate) async fn stage(
     .await?;
     node.cache.keep_within_size();
     staged
+}
+
+/// Gives the task's folder the contents of `files`, and the task's environment.
+async fn provide_contents(
+    node: &Node,
+    client: &Client,
+    task: &Task,
+    files: &[JobFile],
+    folder: &TaskFolder,
+    progress: &Progress,
+) -> anyhow::Result<()> {
+    let copies = folder.copies();
+    fs::create_dir(&copies)?;
+    open_to_jobs(&copies)?;
+
+    let missing = task
+        .environment
+        .as_ref()
+        .filter(|environment| !node.environments.take(environment, folder));
+    let mut contents = distinct_contents(files);
+    // The job may have the archive among its own files too.
+    let only_archive = missing
+        .map(|environment| &environment.archive)
+        .filter(|archive| !contents.contains(archive));
+    contents.extend(only_archive.cloned());
+    node.cache
+        .provide(client, task.id, contents, &copies, progress)
+        .await?;
+
+    if let Some(environment) = missing {
+        let link = copies.join(environment.archive.digest.as_str());
+        let archive = File::open(&link)?;
+        if only_archive.is_some() {
+            fs::remove_file(link)?;
+        }
+        node.environments
+            .add(
+                environment,
+                archive,
+                folder,
+                task.limits.min_free_disk_mb << 20,
+            )
+            .await?;
+    }
+    Ok(())
 }
 
 /// Returns the task's own files, with what it inherits laid over them.

@@ -17,6 +17,7 @@ use tokio::sync::mpsc;
 
 use super::relay::Relay;
 use super::services;
+use crate::cache::environments::Unusable;
 use crate::node::{Node, connect_to_supervisor};
 use crate::progress::Progress;
 use crate::results::collect::collect;
@@ -51,10 +52,10 @@ pub(crate) async fn follow(
     }
     node.reserved_cpus.release(task.id);
 
-    // A build that failed has made nothing that will be used.
+    // A build that failed has made nothing that will be used, except an environment's reason.
     let has_results = match task.id.phase {
         Phase::Run => true,
-        Phase::Build => has_succeeded,
+        Phase::Build => has_succeeded || task.recipe.is_some(),
         Phase::Shell => false,
     };
     if services::binds_homes(&task, &folder) {
@@ -86,6 +87,9 @@ pub(crate) async fn follow(
 }
 
 fn ending_of(error: &anyhow::Error) -> TaskEnd {
+    if let Some(unusable) = error.downcast_ref::<Unusable>() {
+        return TaskEnd::DamagedFile(unusable.to_string());
+    }
     match error.downcast_ref::<skep_client::Error>() {
         Some(refusal) if refusal.is_damaged() => TaskEnd::DamagedFile(refusal.to_string()),
         _ => TaskEnd::Fault(format!("{error:#}").trim_end_matches('.').into()),

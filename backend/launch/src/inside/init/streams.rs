@@ -23,6 +23,7 @@ impl Init<'_> {
     pub(super) fn start_terminals(&mut self) {
         let words = [format!("{BIN}/{TERMINALS}")];
         let has_started = !self.is_stopping
+            && !self.setup.refuses_streams
             && File::open("/dev/null")
                 .and_then(|stdin| self.spawn(ChildRole::Terminals, &words, stdin))
                 .is_ok();

@@ -17,6 +17,9 @@ const ASAN_OPTIONS: &str = "verify_asan_link_order=0";
 const STRICT_ASAN_OPTIONS: &str = "verify_asan_link_order=0:abort_on_error=1:detect_leaks=0:\
                                    handle_segv=0:handle_sigfpe=0:handle_sigbus=0";
 
+/// CUDA maps its memory at addresses that AddressSanitizer would otherwise keep for itself.
+const GPU_ASAN_OPTIONS: &str = ":protect_shadow_gap=0";
+
 impl RankWrapper<'_> {
     pub(super) fn set_environment(&mut self, mpi: &Installation) {
         self.set_batch_variables();
@@ -30,17 +33,24 @@ impl RankWrapper<'_> {
 
         let watched_mpi = self.runtime.is_watched.then_some(mpi);
         self.prepend_to("LD_PRELOAD", &probe_library(watched_mpi));
+        let mut asan_options = ASAN_OPTIONS.to_owned();
         if self.runtime.env.contains_key(STRICT_VARIABLE) {
-            self.prepend_to("ASAN_OPTIONS", STRICT_ASAN_OPTIONS);
+            asan_options = STRICT_ASAN_OPTIONS.to_owned();
             self.prepend_to("UBSAN_OPTIONS", "abort_on_error=1");
-        } else {
-            self.prepend_to("ASAN_OPTIONS", ASAN_OPTIONS);
         }
+        if !self.runtime.gpus.cards.is_empty() {
+            asan_options += GPU_ASAN_OPTIONS;
+        }
+        self.prepend_to("ASAN_OPTIONS", &asan_options);
+        self.command
+            .env("SKEP_LOCAL_RANK", self.rank.local.to_string());
 
         // A program from elsewhere does not know where this MPI's libraries are.
         if let Some(path) = mpi.library_path() {
             self.prepend_to("LD_LIBRARY_PATH", &path);
         }
+        // A script may have selected another MPI than the one that mpi4py's wheel was told of.
+        self.command.env("MPI4PY_MPIABI", mpi.mpi4py_abi());
         if let Some(trial) = self.trial {
             self.command
                 .env(SENDER_ORDER_VARIABLE, trial.sender_order());

@@ -20,7 +20,9 @@ use serde::{Deserialize, Serialize};
 use skep_model::CompiledLanguage;
 
 use self::checks::Checks;
+use crate::environment::{ENVIRONMENT_INCLUDE, ENVIRONMENT_LIB};
 use crate::inside::calls::note;
+use crate::mpi::shims;
 
 /// These flags keep calls apart. Optimisation would merge calls that look alike, and a finding
 /// would then name the wrong line.
@@ -109,11 +111,9 @@ fn strict_checks(language: CompiledLanguage) -> &'static str {
 /// the user's own.
 pub(crate) fn main() -> anyhow::Result<ExitCode> {
     let mut words = std::env::args_os().skip(1);
-    let description = words
-        .next()
-        .and_then(|word| hex::decode(word.as_encoded_bytes()).ok());
-    let wrapper: Wrapper =
-        serde_json::from_slice(&description.context("this only runs inside a job")?)?;
+    let description = words.next().unwrap_or_default();
+    let wrapper = shims::read_description(&description.to_string_lossy())
+        .context("this only runs inside a job")?;
     let called = PathBuf::from(words.next().unwrap_or_default());
     let given: Vec<OsString> = words.collect();
 
@@ -216,6 +216,15 @@ impl Wrapper {
         }
 
         arguments.extend(given);
+        // The linker ignores LD_RUN_PATH once the MPI's wrapper has named a path of its own, and
+        // gfortran has no variable for its modules.
+        if Path::new(ENVIRONMENT_LIB).is_dir() {
+            arguments.push(format!("-Wl,-rpath,{ENVIRONMENT_LIB}").into());
+            if self.language == CompiledLanguage::Fortran && Path::new(ENVIRONMENT_INCLUDE).is_dir()
+            {
+                arguments.push(format!("-I{ENVIRONMENT_INCLUDE}").into());
+            }
+        }
         arguments.push("-lm".into());
         arguments
     }
