@@ -90,7 +90,8 @@ pub(crate) fn shown_folders(assignment: &Assignment) -> Vec<PathBuf> {
     let mounts = shared_mounts::visible_folders(&assignment.task)
         .into_iter()
         .map(|folder| folder.path);
-    system.chain(mpis).chain(mounts).collect()
+    let cuda = assignment.gpus.software.compiler_path().cloned();
+    system.chain(mpis).chain(cuda).chain(mounts).collect()
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -36,6 +36,8 @@ pub struct Assignment {
     /// server.
     #[serde(default)]
     pub local_homes: Option<LocalHomes>,
+    #[serde(default)]
+    pub gpus: crate::GpuAccess,
 }
 
 /// The server's folder of homes, on a node that has it too.
@@ -84,6 +86,11 @@ impl TaskFolder {
     /// digest.
     pub fn copies(&self) -> PathBuf {
         self.0.join("copies")
+    }
+
+    /// Returns the folder in which a root worker mounts the task's devices, for bubblewrap to find.
+    pub(crate) fn mount_points(&self) -> PathBuf {
+        self.0.join("passthrough")
     }
 
     /// Returns the path of the list of files that the job's folders started with. The list tells

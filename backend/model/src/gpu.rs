@@ -14,3 +14,21 @@ pub struct Gpu {
     pub model: String,
     pub memory_mb: Option<u64>,
 }
+
+impl Gpu {
+    /// Returns a maker's or an admin's name for a model in the form of [`Self::model`].
+    pub fn model_from(name: &str) -> String {
+        let words: Vec<&str> = name.split_whitespace().collect();
+        words.join("_").to_lowercase()
+    }
+}
+
+/// How busy a card is at one time. Some cards give only one of the two figures.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct GpuReading {
+    /// The card's id.
+    pub id: String,
+    /// The part of the time in which the card computed, from 0 to 1.
+    pub load: Option<f32>,
+    pub memory_used_mb: Option<u64>,
+}

@@ -68,6 +68,9 @@ pub struct Toolchain {
     pub c: Option<String>,
     pub cxx: Option<String>,
     pub fortran: Option<String>,
+    /// The version of nvcc. It is left out if the node has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cuda: Option<String>,
 }
 
 /// The ways in which a node can have a job's folder in common with other nodes.
@@ -211,10 +214,13 @@ pub struct Health {
 }
 
 /// What a running job uses of one node.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TaskUse {
     pub task: crate::TaskId,
     /// How many cores the job kept busy.
     pub cores: f32,
     pub memory_mb: u64,
+    /// The readings of the job's cards, in the order in which the job sees those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gpus: Vec<crate::GpuReading>,
 }

@@ -38,6 +38,7 @@ pub(crate) struct Runtime {
     pub stdin: Option<String>,
     /// The processors of each rank on this node. The list is empty if the ranks share them.
     pub cpus: Vec<Vec<u32>>,
+    pub gpus: crate::GpuAccess,
     pub is_watched: bool,
     /// The time by which strict mode's trial runs must have ended, if the job may have any.
     pub time_for_trials_s: Option<u32>,

@@ -53,7 +53,12 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     );
     // The job has our uid, and could otherwise take our descriptors.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    skep_sandbox::filter_system_calls().context("filtering its system calls")?;
+    let filtered = if crate::gpus::is_driver_present() {
+        skep_sandbox::filter_system_calls_for_gpus()
+    } else {
+        skep_sandbox::filter_system_calls()
+    };
+    filtered.context("filtering its system calls")?;
 
     let (child_signals, signal_writer) = UnixStream::pair()?;
     signal_hook::low_level::pipe::register(signal_hook::consts::SIGCHLD, signal_writer)?;
