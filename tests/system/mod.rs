@@ -5,6 +5,7 @@ mod builds;
 mod cluster;
 mod courses;
 mod diagnosis;
+mod environments;
 mod faults;
 mod files;
 mod interactive;
