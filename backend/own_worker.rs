@@ -41,6 +41,7 @@ impl OwnWorker {
         // These are checked here, since the worker would only fail and be started again and again.
         skep_launch::check_prefixes(&options.mpi)?;
         options.checks().verify()?;
+        skep_worker::DeclaredGpu::verify(&options.gpu)?;
 
         let saved = Membership::load(&data)
             .context("Cannot read the credential of this machine's worker")?;
@@ -121,6 +122,9 @@ fn worker_command(data: &Path, server: &Url, options: &Options, config: Option<&
     }
     for prefix in &options.mpi {
         command.arg("--mpi").arg(prefix);
+    }
+    for card in &options.gpu {
+        command.arg(format!("--gpu={card}"));
     }
     for script in &options.check {
         command.arg("--check").arg(script);

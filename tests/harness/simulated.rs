@@ -60,12 +60,14 @@ impl SimulatedNode {
                 task,
                 cores: 30.0,
                 memory_mb: 4000,
+                gpus: Vec::new(),
             })
             .collect();
         Sample {
             at: Timestamp::from(SystemTime::now()).plus_seconds(self.clock_ahead_s),
             health: self.health,
             tasks,
+            gpus: Vec::new(),
         }
     }
 
@@ -99,10 +101,7 @@ fn describe_machine(boot_id: String) -> Machine {
         ..Toolchain::default()
     };
     Machine {
-        resources: Resources {
-            cores: 32,
-            memory_mb: 126_000,
-        },
+        resources: Resources::new(32, 126_000),
         boot_id,
         cpus: (0..32).collect(),
         sharing: skep_model::FolderSharing::MOUNTING,

@@ -81,6 +81,7 @@ async fn serve(
     let mpis = skep_launch::discover(&options.mpi)?;
     let checks = options.checks();
     checks.verify()?;
+    crate::DeclaredGpu::verify(&options.gpu)?;
 
     let mut if_joined = IfJoined::Keep;
     loop {

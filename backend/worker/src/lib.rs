@@ -12,6 +12,7 @@ mod cache;
 mod connection;
 mod daemon;
 pub mod doctor;
+mod gpus;
 mod health;
 mod identity;
 mod node;
@@ -24,6 +25,7 @@ mod staging;
 mod tasks;
 
 pub use daemon::{Revoked, join, run, stop_signal};
+pub use gpus::DeclaredGpu;
 pub use identity::Membership;
 pub use node::machine::host_name;
 pub use options::Options;

@@ -17,6 +17,7 @@ pub(crate) fn unenforced(node: &Node) -> Vec<String> {
     }
     gaps.extend(problem_of(check_folder_sharing(node)));
     gaps.extend(node.broken_mpis.borrow().values().cloned());
+    gaps.extend(node.gpus.warnings());
     gaps
 }
 

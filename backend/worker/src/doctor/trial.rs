@@ -20,10 +20,31 @@ const TRIAL_TASK: TaskId = TaskId {
     attempt: 0,
 };
 
+// A driver takes time and memory for each card that it starts.
+const GPU_TRIAL_MEMORY_MB: u64 = 4096;
+const GPU_TRIAL_TIME_S: u32 = 60;
+
 /// Returns the script's output, or what went wrong.
 pub(super) async fn run_trial(node: &Node, mpi: &str, script: &str) -> Result<String, String> {
-    let task = make_task(node, mpi, script);
+    run_task(node, make_task(node, mpi, script)).await
+}
 
+/// Does what [`run_trial`] does, in a sandbox that has the cards with these ids.
+pub(super) async fn run_trial_on_gpus(
+    node: &Node,
+    gpus: Vec<String>,
+    script: &str,
+) -> Result<String, String> {
+    let mut task = Task {
+        gpus,
+        ..make_task(node, "", script)
+    };
+    task.limits.memory_mb = GPU_TRIAL_MEMORY_MB;
+    task.limits.time_s = GPU_TRIAL_TIME_S;
+    run_task(node, task).await
+}
+
+async fn run_task(node: &Node, task: Task) -> Result<String, String> {
     let _guard = node.trial_lock.lock().await;
     node.discard(TRIAL_TASK).await;
     let spool = run_to_end(node, task).await;

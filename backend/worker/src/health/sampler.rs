@@ -51,8 +51,10 @@ impl Sampler {
         add_memory_use(&mut health);
         add_disk_use(&mut health, &self.node.work);
 
+        let gpus = self.node.gpus.readings();
         Sample {
-            tasks: self.task_meter.measure(&self.node),
+            tasks: self.task_meter.measure(&self.node, &gpus),
+            gpus,
             health,
             at: SystemTime::now().into(),
         }

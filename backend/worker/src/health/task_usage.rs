@@ -5,7 +5,7 @@ use std::path::Path;
 
 use procfs::process::{Process, Stat};
 use procfs::{Current, Uptime};
-use skep_model::{Phase, TaskId, TaskUse};
+use skep_model::{GpuReading, Phase, TaskId, TaskUse};
 use skep_sandbox::Cgroup;
 
 use crate::doctor::TRIAL_JOB;
@@ -19,15 +19,19 @@ struct Reading {
     cpu_ticks: u64,
     uptime_ticks: u64,
     cgroup: Cgroup,
+    /// The ids of the task's cards.
+    gpus: Vec<String>,
 }
 
 impl Reading {
     /// Returns the reading that the task would have had when its supervisor started.
     fn at_start(node: &Node, task: TaskId, supervisor: &Stat) -> Option<Self> {
+        let assignment = node.folder(task).assignment().ok()?;
         Some(Self {
             cpu_ticks: 0,
             uptime_ticks: supervisor.starttime,
-            cgroup: node.folder(task).assignment().ok()?.cgroup,
+            cgroup: assignment.cgroup,
+            gpus: assignment.task.gpus,
         })
     }
 }
@@ -39,7 +43,7 @@ pub(super) struct TaskMeter {
 
 impl TaskMeter {
     /// Returns what each running job has used since the last call.
-    pub fn measure(&mut self, node: &Node) -> Vec<TaskUse> {
+    pub fn measure(&mut self, node: &Node, gpus: &[GpuReading]) -> Vec<TaskUse> {
         let mut last_readings = std::mem::take(&mut self.readings);
         if !has_runs(node) {
             return Vec::new();
@@ -72,6 +76,11 @@ impl TaskMeter {
                 task,
                 cores: used_ticks as f32 / interval_ticks as f32,
                 memory_mb: last.cgroup.memory_used_mb().unwrap_or(resident_mb),
+                gpus: gpus
+                    .iter()
+                    .filter(|reading| last.gpus.contains(&reading.id))
+                    .cloned()
+                    .collect(),
             });
 
             // A process that ends during a measurement may be missed, and turns up in its parent's
@@ -79,7 +88,7 @@ impl TaskMeter {
             let reading = Reading {
                 cpu_ticks: usage.cpu_ticks.max(last.cpu_ticks),
                 uptime_ticks,
-                cgroup: last.cgroup,
+                ..last
             };
             self.readings.insert(task, reading);
         }

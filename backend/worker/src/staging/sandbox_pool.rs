@@ -33,6 +33,7 @@ struct ReuseKey<'a> {
     cores_are_own: bool,
     mounts: &'a [Mount],
     owner: &'a TaskOwner,
+    gpus: &'a [String],
 }
 
 impl<'a> ReuseKey<'a> {
@@ -58,6 +59,7 @@ impl<'a> ReuseKey<'a> {
             cores_are_own: *cores_are_own,
             mounts: &task.mounts,
             owner: &task.owner,
+            gpus: &task.gpus,
         })
     }
 }
