@@ -32,7 +32,7 @@ export interface HotLine extends Mark {
 }
 
 const LANGUAGES: [pattern: RegExp, load: () => Extension][] = [
-  [/\.(c|h|cc|cpp|cxx|hpp|hh)$/i, cpp],
+  [/\.(c|h|cc|cpp|cxx|cu|cuh|hpp|hh)$/i, cpp],
   [/\.py$/i, python],
   [/\.(f|for|f77|f90|f95|f03|f08)$/i, () => [StreamLanguage.define(fortran), indentUnit.of("  ")]],
   [/(^|\/)CMakeLists\.txt$|\.cmake$/, () => StreamLanguage.define(cmake)],

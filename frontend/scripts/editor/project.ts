@@ -13,7 +13,7 @@ import { drawTree } from "./tree.ts";
 
 const MAX_FILE_BYTES = 2 << 20;
 /** The editor first opens a file that matches the earliest of these patterns. */
-const LIKELY_FILES = [/(^|\/)main\.\w+$/, /\.(c|cc|cpp|cxx|f|f90|py)$/i, /./];
+const LIKELY_FILES = [/(^|\/)main\.\w+$/, /\.(c|cc|cpp|cxx|cu|f|f90|py)$/i, /./];
 
 interface ListedFile {
   path: string;

@@ -12,12 +12,14 @@ const MAX_MESSAGE_CHARS: usize = 300;
 const MAX_PLACE_CHARS: usize = 200;
 
 /// Each pattern captures a place, which may be empty, and a message.
-static ERROR_PATTERNS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+static ERROR_PATTERNS: LazyLock<[Regex; 6]> = LazyLock::new(|| {
     [
         // This matches GCC and make.
         r"(?m)^(?:/job/)?(?:\./)?([^/\s].*?:\d+)(?::\d+)?: (?:(?:fatal )?error:|\*\*\*) (.+?)(?:\.  Stop\.)?$",
         // This matches gfortran.
         r"(?m)^(?:/job/)?(?:\./)?([^/\s].*?:\d+):\d+(?:-\d+)?:\n(?:[ \d]*(?:\|.*)?\n|\.+\n)*(?:Fatal )?Error: (.+?)(?: at \(1\))?$",
+        // This matches nvcc.
+        r"(?m)^(?:/job/)?(?:\./)?([^/\s].*?\(\d+\)): (?:catastrophic )?error(?: #[\w-]+)?: (.+)$",
         // This matches the linker.
         r"(?m)^(?:.*ld: )?/job/(?:\./)?(.+?:\d+): ((?:undefined reference|multiple definition) [^;\n]+)",
         // This matches CMake.
@@ -37,6 +39,7 @@ static BUILD_TOOL_FAILED: LazyLock<Regex> = LazyLock::new(|| {
         r"make(?:\[\d+\])?: \*\*\* No rule",
         r"\S*[Mm]akefile\S*:\d+: \*\*\* ",
         r"CMake Error at ",
+        r"\S+\.cuh?\(\d+\): error",
     ];
     Regex::new(&format!("(?m)^(?:{})", signs.join("|"))).expect("a valid pattern")
 });
@@ -131,6 +134,15 @@ fn advice(output: &str) -> Option<&'static str> {
         Some("Its static arrays pass 2 GiB: add -mcmodel=medium to the build command.")
     } else if output.contains("stray ‘\\342’") {
         Some("That is a typographic quote or dash, as from a PDF: type it again.")
+    } else if [
+        "nvcc: command not found",
+        "nvcc: No such file",
+        "nvcc: not found",
+    ]
+    .iter()
+    .any(|sign| output.contains(sign))
+    {
+        Some("It needs nvcc, the CUDA compiler, which is not there. Ask the admin to install it.")
     } else if output.contains("mpi.h: No such file") {
         Some("It must be compiled with mpicc: give a build command such as \"make CC=mpicc\".")
     } else {
@@ -160,6 +172,16 @@ mod tests {
     fn an_error_in_a_system_header_gives_way_to_one_in_the_users_file() {
         let output = "/usr/include/v.h:9:1: error: deep\nmain.cpp:5:2: error: no match\n";
         assert_eq!(first_error(output).unwrap(), " at main.cpp:5: no match");
+    }
+
+    #[test]
+    fn nvccs_first_error_is_found() {
+        let nvcc =
+            "k.cu(3): warning #177-D: unused\nk.cu(7): error: identifier \"x\" is undefined\n";
+        assert_eq!(
+            first_error(nvcc).unwrap(),
+            " at k.cu(7): identifier \"x\" is undefined"
+        );
     }
 
     #[test]

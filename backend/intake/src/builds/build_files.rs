@@ -205,6 +205,7 @@ fn seems_to_build(text: &str, source: &FilePath) -> bool {
 /// Returns the command that builds from `file` when it is run in `root`. `main` is either `file`,
 /// or the source that the user has named.
 pub(crate) fn command(
+    project: &Project,
     file: &Input,
     main: &FilePath,
     root: &str,
@@ -217,7 +218,7 @@ pub(crate) fn command(
             -DCMAKE_BUILD_TYPE=RelWithDebInfo && cmake --build build -j 2"
             .to_owned(),
         CONFIGURE => "sh ./configure CC=mpicc CXX=mpicxx FC=mpifort && make".to_owned(),
-        _ => make_command(file, main, notes)?,
+        _ => make_command(project, file, main, notes)?,
     };
     if folder == "." {
         Ok(command)
@@ -226,7 +227,12 @@ pub(crate) fn command(
     }
 }
 
-fn make_command(makefile: &Input, main: &FilePath, notes: &mut Vec<String>) -> Result<String> {
+fn make_command(
+    project: &Project,
+    makefile: &Input,
+    main: &FilePath,
+    notes: &mut Vec<String>,
+) -> Result<String> {
     let text = makefile.text()?;
     let overrides = Overrides::for_makefile(&text);
     if let Some(compiler) = overrides.missing_compiler {
@@ -247,6 +253,7 @@ fn make_command(makefile: &Input, main: &FilePath, notes: &mut Vec<String>) -> R
         words.push(operand(target));
     }
     words.extend(overrides.settings);
+    words.extend(super::cuda::make_setting(makefile, project)?);
     Ok(words.join(" "))
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use skep_model::FilePath;
 
+use super::cuda::{Nvcc, is_cuda};
 use crate::error::{Result, listed, refuse};
 use crate::files::input::in_folder;
 use crate::project::Project;
@@ -47,9 +48,14 @@ pub(crate) fn command(
 
     let flags = common_flags(project, &sources, main, root)?;
     let preprocess_fortran = sources.iter().any(|source| source.needs_preprocessor);
+    let nvcc = Nvcc::for_program(project, &sources)?;
+    let cuda_libraries = nvcc.as_ref().map(Nvcc::libraries).unwrap_or_default();
     let compilers: Vec<String> = sources
         .iter()
-        .map(|source| compiler_for(source, &flags, preprocess_fortran))
+        .map(|source| match &nvcc {
+            Some(nvcc) if is_cuda(source) => nvcc.compiler(&flags),
+            _ => compiler_for(source, &flags, preprocess_fortran),
+        })
         .collect();
     let files: Vec<String> = sources
         .iter()
@@ -60,7 +66,10 @@ pub(crate) fn command(
     if let [first, rest @ ..] = &compilers[..]
         && rest.iter().all(|compiler| compiler == first)
     {
-        return Ok(format!("{first} {} -o {program}", files.join(" ")));
+        return Ok(format!(
+            "{first} {} -o {program}{cuda_libraries}",
+            files.join(" ")
+        ));
     }
 
     // The sources need different compilers or flags, so each is compiled on its own.
@@ -71,21 +80,40 @@ pub(crate) fn command(
         steps.push(format!("{compiler} -c {file} -o {object}"));
         objects.push(object);
     }
+    let (linker, libraries) = linker_for(&sources, &flags, nvcc.as_ref());
+    steps.push(format!(
+        "{linker} {} -o {program}{libraries}{cuda_libraries}",
+        objects.join(" ")
+    ));
+    Ok(steps.join(" && "))
+}
+
+/// Returns the command that links the sources' objects, and the options that end its line.
+fn linker_for(sources: &[&Source], flags: &str, nvcc: Option<&Nvcc>) -> (String, &'static str) {
     let has = |language| {
         sources
             .iter()
             .any(|source| Language::of(source.path) == Some(language))
     };
-    let (linker, libraries) = match (has(Language::Fortran), has(Language::Cxx)) {
+    let (wrapper, libraries) = match (
+        has(Language::Fortran),
+        has(Language::Cxx) || has(Language::Cuda),
+    ) {
         (true, true) => ("mpifort", " -lstdc++"),
         (true, false) => ("mpifort", ""),
         (false, _) => ("mpicxx", ""),
     };
-    steps.push(format!(
-        "{linker} {flags} {} -o {program}{libraries}",
-        objects.join(" ")
-    ));
-    Ok(steps.join(" && "))
+    match nvcc {
+        Some(nvcc) => (nvcc.linker(wrapper, flags), libraries),
+        None => (format!("{wrapper} {flags}"), libraries),
+    }
+}
+
+/// Returns whether the command for `main` calls nvcc.
+pub(crate) fn needs_nvcc(project: &Project, main: &FilePath) -> Result<bool> {
+    Ok(sources_of(project, main, &mut Vec::new())?
+        .into_iter()
+        .any(is_cuda))
 }
 
 /// Returns `main` and the sources that are not another program's.
@@ -227,7 +255,7 @@ fn compiler_for(source: &Source, flags: &str, preprocess_fortran: bool) -> Strin
     let mut compiler = match Language::of(source.path) {
         Some(Language::Fortran) if preprocess_fortran => format!("mpifort -cpp {flags}"),
         Some(Language::Fortran) => format!("mpifort {flags}"),
-        Some(Language::Cxx) => format!("mpicxx {flags}"),
+        Some(Language::Cxx | Language::Cuda) => format!("mpicxx {flags}"),
         Some(Language::C) | None => format!("mpicc {flags}"),
     };
 

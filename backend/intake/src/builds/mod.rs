@@ -3,5 +3,6 @@
 pub(crate) mod alternatives;
 pub(crate) mod build_files;
 pub(crate) mod compile;
+pub(crate) mod cuda;
 mod overrides;
 pub(crate) mod program;

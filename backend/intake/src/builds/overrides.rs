@@ -95,7 +95,9 @@ impl Overrides {
         assignments: &[Assignment<'a>],
         knows_mpi: bool,
     ) -> BTreeMap<&'a str, &'static str> {
-        let will_do = |compiler: &&str| is_available(compiler) || (knows_mpi && is_gnu(compiler));
+        let will_do = |compiler: &&str| {
+            is_available(compiler) || is_nvcc(compiler) || (knows_mpi && is_gnu(compiler))
+        };
 
         let mut wrappers = BTreeMap::new();
         for (wrapper, variables) in COMPILER_VARIABLES {
@@ -132,6 +134,10 @@ impl Overrides {
 impl<'a> Assignment<'a> {
     /// Returns the wrapper that has to take the place of the command, if any does.
     fn replacement(&self, wrappers: &BTreeMap<&str, &'static str>) -> Option<&'a str> {
+        // A node's toolkit is on the path, wherever the makefile's own site had it.
+        if is_nvcc(self.command) && self.command.starts_with('/') {
+            return Some("nvcc");
+        }
         // A wrapper in another site's folder is known by its name, whichever variable holds it.
         if let Some((_, name)) = self.command.rsplit_once('/')
             && is_wrapper(name)
@@ -166,6 +172,10 @@ fn is_available(compiler: &str) -> bool {
         Some((folder, name)) => folder == "/usr/bin" && is_wrapper(name),
         None => compiler.contains('$') || is_wrapper(compiler),
     }
+}
+
+fn is_nvcc(compiler: &str) -> bool {
+    compiler.rsplit('/').next() == Some("nvcc")
 }
 
 fn is_gnu(compiler: &str) -> bool {

@@ -8,6 +8,7 @@ use super::mpi::{MpiHints, UploadedProgram};
 use super::non_blank;
 use crate::batch::{self, Script};
 use crate::builds::build_files::{self, is_build_file};
+use crate::builds::cuda::{self, NvccUse};
 use crate::builds::{alternatives, compile};
 use crate::error::{Result, refuse};
 use crate::files::input::in_folder;
@@ -28,6 +29,7 @@ pub(super) struct Steps {
     /// The text of a script or a command that compiles for itself.
     pub self_building_script: Option<String>,
     pub mpi_hints: MpiHints,
+    pub nvcc: NvccUse,
     pub notes: Vec<String>,
 }
 
@@ -50,6 +52,7 @@ pub(super) struct Launcher<'a> {
     other_builds: Vec<String>,
     self_building_script: Option<String>,
     mpi_hints: MpiHints,
+    nvcc: NvccUse,
 }
 
 impl<'a> Launcher<'a> {
@@ -79,6 +82,7 @@ impl<'a> Launcher<'a> {
             other_builds: Vec::new(),
             self_building_script: None,
             mpi_hints: MpiHints::default(),
+            nvcc: NvccUse::None,
         })
     }
 
@@ -131,6 +135,7 @@ impl<'a> Launcher<'a> {
         // The user's own build replaces Skep's, and may name its program differently.
         if spec.build.is_some() {
             build = non_blank(&spec.build).map(str::to_owned);
+            self.nvcc = cuda::use_by_command(build.as_deref(), self.nvcc);
             if kind == Some(Kind::Source) && command.is_none() {
                 launch = Launch::Built;
             }
@@ -150,6 +155,7 @@ impl<'a> Launcher<'a> {
             other_builds: self.other_builds,
             self_building_script: self.self_building_script,
             mpi_hints: self.mpi_hints,
+            nvcc: self.nvcc,
             notes: self.notes,
         })
     }
@@ -197,10 +203,11 @@ impl<'a> Launcher<'a> {
             &mut self.notes
         };
         if let Some(file) = build_file {
-            let command = build_files::command(file, &main.path, &root, notes)?;
+            let command = build_files::command(self.project, file, &main.path, &root, notes)?;
             if self.spec.build.is_none() {
                 self.other_builds = alternatives::suggest(file, &command, self.project)?;
             }
+            self.nvcc = self.nvcc.max(cuda::use_by_own_build(self.project)?);
             return Ok(Build {
                 command,
                 launch: Launch::Built,
@@ -214,6 +221,9 @@ impl<'a> Launcher<'a> {
             Some(program) => program,
             None => compile::program_name(self.project, &main.path, &root)?,
         };
+        if compile::needs_nvcc(self.project, &main.path)? {
+            self.nvcc = NvccUse::Certain;
+        }
         Ok(Build {
             command: compile::command(self.project, &main.path, &program, &root, notes)?,
             launch: Launch::Program(program),
@@ -408,8 +418,8 @@ fn script_command(path: &str, text: &str, shell: Option<&str>) -> String {
 }
 
 fn nothing_to_run(main: Option<&Input>, inputs: &[Input]) -> String {
-    const KINDS: &str = "a source file (.c, .cpp, .f, .f90, .py), a makefile, a script or a \
-        Linux program";
+    const KINDS: &str = "a source file (.c, .cpp, .cu, .f, .f90, .py), a makefile, a script or \
+                         a Linux program";
     match main {
         Some(main) if main.size == 0 => format!("\"{}\" is empty.", main.path),
         Some(main) => format!(

@@ -16,6 +16,7 @@ const FIXED_FORM_COLUMNS: usize = 72;
 pub(crate) enum Language {
     C,
     Cxx,
+    Cuda,
     Fortran,
 }
 
@@ -25,6 +26,7 @@ impl Language {
         match path.stem_and_extension().1 {
             "c" => Some(Self::C),
             "cc" | "cpp" | "cxx" | "c++" | "C" | "CPP" => Some(Self::Cxx),
+            "cu" => Some(Self::Cuda),
             "f" | "for" | "ftn" | "f77" | "f90" | "f95" | "f03" | "f08" => Some(Self::Fortran),
             "F" | "FOR" | "FTN" | "F77" | "F90" | "F95" | "F03" | "F08" => Some(Self::Fortran),
             _ => None,
@@ -42,7 +44,7 @@ pub(crate) fn has_fixed_form_name(path: &FilePath) -> bool {
 pub(crate) fn is_header(path: &FilePath) -> bool {
     matches!(
         path.stem_and_extension().1,
-        "h" | "hh" | "hpp" | "hxx" | "inc" | "fh" | "tpp"
+        "h" | "hh" | "hpp" | "hxx" | "cuh" | "inc" | "fh" | "tpp"
     )
 }
 
@@ -217,7 +219,7 @@ fn is_not_code(text: &str, language: Option<Language>) -> bool {
         .into_iter()
         .any(starts_with);
     let is_binary = text.bytes().take(512).any(|byte| byte == 0);
-    let is_prose = matches!(language, Some(Language::C | Language::Cxx))
+    let is_prose = matches!(language, Some(Language::C | Language::Cxx | Language::Cuda))
         && !text.trim().is_empty()
         && !text.contains([';', '{', '#'])
         && !text.contains("/*")

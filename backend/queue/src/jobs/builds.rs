@@ -6,11 +6,12 @@ use itertools::Itertools;
 use skep_model::records::ReusableBuild;
 use skep_model::{
     Cause, Event, FileOrigin, FilePath, Job, JobFile, JobId, Mount, NodeName, Outcome, Plan, Setup,
-    Timestamp, Toolchain, UserId, UserName, WaitReason, Waiting,
+    Timestamp, Toolchain, UserId, UserName, WaitReason, Waiting, version_numbers,
 };
 use skep_scheduler::{ClusterView, Node};
 
 use crate::Queue;
+use crate::jobs::environments::wait_for_environment;
 use crate::jobs::reports::TaskOutcome;
 use crate::jobs::tasks::task_owner;
 use crate::tables::jobs::ActiveJob;
@@ -56,7 +57,11 @@ impl BuildKey<'_> {
             private_folders,
             plan.grading.is_some(),
         );
-        let json = serde_json::to_vec(&parts).expect("every key is a string");
+        let mut json = serde_json::to_vec(&parts).expect("every key is a string");
+        // This is not among the parts, so that builds from before there were environments keep their keys.
+        if let Some(environment) = plan.task_environment() {
+            json.extend(environment.archive.digest.as_str().bytes());
+        }
         blake3::hash(&json).to_string()
     }
 }
@@ -91,6 +96,32 @@ impl<'a> BuildLoad<'a> {
     }
 }
 
+/// Environments take minutes to build, so they have places of their own and hold up no compiler.
+#[derive(Default)]
+struct BuildLoads<'a> {
+    programs: BuildLoad<'a>,
+    environments: BuildLoad<'a>,
+}
+
+impl<'a> BuildLoads<'a> {
+    fn of(&mut self, job: &Job) -> &mut BuildLoad<'a> {
+        match job.plan.builds_environment {
+            Some(_) => &mut self.environments,
+            None => &mut self.programs,
+        }
+    }
+}
+
+/// An environment runs on no older C library than it was built with, so the oldest is preferred.
+fn c_library_for(job: &Job, node: &Node) -> Option<Vec<u32>> {
+    job.plan.builds_environment.as_ref()?;
+    node.environments
+        .as_ref()?
+        .glibc
+        .as_deref()
+        .map(version_numbers)
+}
+
 /// Returns the end of the maintenance that the node is in, if it is in one.
 fn maintenance_end(view: &ClusterView, node: &Node, now: Timestamp) -> Option<Timestamp> {
     let maintenance = view
@@ -107,7 +138,7 @@ impl Queue {
     /// Starts the builds for which nodes have room, and returns the reasons for which the others wait.
     pub(crate) fn dispatch_builds(&mut self) -> HashMap<JobId, Waiting> {
         let view = &self.cluster.view;
-        let (mut load, waiting) = self.waiting_builds_in_turn();
+        let (mut loads, waiting) = self.waiting_builds_in_turn();
         let timing = self.nodes_kept_for_timing();
         let mut nodes_by_needs = HashMap::new();
         let mut starts = Vec::new();
@@ -115,23 +146,27 @@ impl Queue {
 
         for active in waiting {
             let job = active.job();
+            if let Some(wait) = wait_for_environment(job) {
+                waits.insert(job.id, wait);
+                continue;
+            }
             if let Some(wait) = &active.obstacles.storage {
                 waits.insert(job.id, Waiting::clone(wait));
                 continue;
             }
 
-            // A job is built on a node that it may run on, in case the compiler tunes for the processor.
             let suitable: &Vec<&Node> =
                 nodes_by_needs.entry(&job.plan.needs).or_insert_with(|| {
-                    let nodes = view.nodes_for(&job.plan.needs).map(|at| &view.nodes[at]);
+                    let nodes = view.builders_for(&job.plan.needs).into_iter();
                     nodes.filter(|node| node.is_up).collect()
                 });
+            let load = loads.of(job);
             let with_room = suitable.iter().filter(|node| {
                 maintenance_end(view, node, self.now).is_none()
                     && !timing.contains(&node.name)
                     && load.has_room(node, job.owner)
             });
-            match with_room.min_by_key(|node| load.on(node).len()) {
+            match with_room.min_by_key(|node| (c_library_for(job, node), load.on(node).len())) {
                 Some(node) => {
                     load.add(&node.name, job.owner);
                     starts.push((job.id, node.name.clone()));
@@ -151,15 +186,15 @@ impl Queue {
 
     /// Returns the builds that are under way, and those that wait. Users take turns in that list, so that
     /// one user's hundred builds do not hold up another's first.
-    fn waiting_builds_in_turn(&self) -> (BuildLoad<'_>, Vec<&ActiveJob>) {
-        let mut load = BuildLoad::default();
+    fn waiting_builds_in_turn(&self) -> (BuildLoads<'_>, Vec<&ActiveJob>) {
+        let mut loads = BuildLoads::default();
         let mut builds_by_owner: HashMap<UserId, u32> = HashMap::new();
         let mut waiting = Vec::new();
         for &id in self.jobs.building() {
             let job = self.jobs[id].job();
             match &job.builder {
                 Some(node) => {
-                    load.add(node, job.owner);
+                    loads.of(job).add(node, job.owner);
                     *builds_by_owner.entry(job.owner).or_default() += 1;
                 }
                 None => waiting.push(&self.jobs[id]),
@@ -171,7 +206,7 @@ impl Queue {
             *turn += 1;
             *turn
         });
-        (load, waiting)
+        (loads, waiting)
     }
 
     /// `suitable` has the nodes that are up and could build the job.
@@ -212,6 +247,9 @@ impl Queue {
 
         for note in ended.collected.notes {
             self.add_note(id, note);
+        }
+        if let Some(packed) = ended.environment {
+            return self.accept_environment(id, node, packed);
         }
         let reusable = ended.collected.build_record.map(|record| ReusableBuild {
             key: self.build_key(id, node),

@@ -21,8 +21,8 @@ use crate::web::session::Visitor;
 
 const PROJECTS_SHOWN: usize = 30;
 const MAX_ENTRIES_SEARCHED: usize = 5000;
-const SOURCE_EXTENSIONS: [&str; 11] = [
-    "c", "cc", "cpp", "cxx", "f", "f90", "f95", "f08", "py", "pbs", "sh",
+const SOURCE_EXTENSIONS: [&str; 12] = [
+    "c", "cc", "cpp", "cxx", "cu", "f", "f90", "f95", "f08", "py", "pbs", "sh",
 ];
 /// A folder with one of these names is part of the project around it.
 const PROJECT_SUBFOLDERS: [&str; 5] = ["src", "source", "include", "inc", "lib"];

@@ -38,6 +38,8 @@ enum SoftwareKind {
     #[strum(to_string = "C++")]
     Cxx,
     Fortran,
+    #[strum(to_string = "CUDA")]
+    Cuda,
     Python,
     System,
     Processor,
@@ -73,6 +75,7 @@ fn software_on(node: &Node, default_mpi: Option<&str>) -> Vec<Software> {
         (SoftwareKind::C, &toolchain.c),
         (SoftwareKind::Cxx, &toolchain.cxx),
         (SoftwareKind::Fortran, &toolchain.fortran),
+        (SoftwareKind::Cuda, &toolchain.cuda),
     ];
     for (kind, version) in compilers {
         if let Some(version) = version {
