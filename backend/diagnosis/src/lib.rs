@@ -35,6 +35,7 @@ pub use outcome::explain::{Explanation, explain};
 pub use outcome::run::{blame_scripts_build, run_outcome, serial_note};
 pub use performance::advice::RunConditions;
 pub use performance::comparison::compare;
+pub use performance::idle_gpus::{GpuLoad, idle_gpu_advice};
 pub use performance::resource_advice::{SeenLaunch, resource_advice};
 pub use performance::scaling::{Run, scaling};
 pub use performance::trace::trace;

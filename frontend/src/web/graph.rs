@@ -6,7 +6,7 @@ use std::time::Duration;
 use askama::Template;
 use serde::Serialize;
 use skep_model::{Health, Timestamp, words};
-use skep_protocol::rest::{History, HistoryPoint, JobMetrics, JobPoint};
+use skep_protocol::rest::{GpuHistory, GpuPoint, History, HistoryPoint, JobMetrics, JobPoint};
 
 const MIB: f64 = (1 << 20) as f64;
 /// The scale of a graph of traffic reaches at least this many bytes a second.
@@ -15,7 +15,7 @@ const MIN_TRAFFIC_TOP: f64 = 1024.0;
 #[derive(Template)]
 #[template(path = "web/graph.html")]
 pub(crate) struct Graph {
-    title: &'static str,
+    title: String,
     data: PlotData,
 }
 
@@ -137,6 +137,51 @@ impl Graph {
         if temperature.latest().is_some() {
             graphs.push(readings.graph("Temperature", Unit::Celsius, 100.0, vec![temperature]));
         }
+        for card in &history.gpus {
+            let slots = with_gaps(&card.points, history.step_s, |point| point.at);
+            graphs.extend(Self::of_gpu(
+                &format!("GPU {}", card.index),
+                card,
+                &slots,
+                readings.period,
+                &readings.jobs,
+            ));
+        }
+        graphs
+    }
+
+    /// Returns a graph of the card's load and one of its memory, if it gives those readings.
+    fn of_gpu(
+        name: &str,
+        card: &GpuHistory,
+        slots: &[Slot<GpuPoint>],
+        period: Period,
+        jobs: &[Period],
+    ) -> Vec<Self> {
+        let graph = |subject, unit, min_top, read: fn(&GpuPoint) -> Option<f64>| Self {
+            title: format!("{name} {subject}"),
+            data: PlotData {
+                unit,
+                period,
+                min_top,
+                times: slots.iter().map(|slot| slot.time).collect(),
+                series: vec![Series::new(
+                    "",
+                    slots.iter().map(|slot| slot.point.and_then(read)),
+                )],
+                jobs: jobs.to_vec(),
+            },
+        };
+        let memory = card.memory_mb.unwrap_or(1) as f64 * MIB;
+        let mut graphs = vec![
+            graph("load", Unit::Fraction, 1.0, |point| {
+                point.load.map(f64::from)
+            }),
+            graph("memory", Unit::Bytes, memory, |point| {
+                Some(point.memory_used_mb? as f64 * MIB)
+            }),
+        ];
+        graphs.retain(|graph| graph.data.series[0].latest().is_some());
         graphs
     }
 
@@ -146,14 +191,15 @@ impl Graph {
         let [first, .., last] = &points[..] else {
             return Vec::new();
         };
-        let graph = |title, unit, min_top, read: fn(&JobPoint) -> f64| Self {
-            title,
+        let period = Period {
+            start: first.at.millis(),
+            end: last.at.millis(),
+        };
+        let graph = |title: &str, unit, min_top, read: fn(&JobPoint) -> f64| Self {
+            title: title.into(),
             data: PlotData {
                 unit,
-                period: Period {
-                    start: first.at.millis(),
-                    end: last.at.millis(),
-                },
+                period,
                 min_top,
                 times: points.iter().map(|point| point.at.millis()).collect(),
                 series: vec![Series::new(
@@ -166,14 +212,36 @@ impl Graph {
 
         let cores = f64::from(metrics.cores.max(1));
         let memory = memory_mb.unwrap_or(1) as f64 * MIB;
-        vec![
+        let mut graphs = vec![
             graph("Busy cores", Unit::Number, cores, |point| {
                 point.cores.into()
             }),
             graph("Memory", Unit::Bytes, memory, |point| {
                 point.memory_mb as f64 * MIB
             }),
-        ]
+        ];
+
+        let spans_nodes = metrics
+            .gpus
+            .iter()
+            .any(|card| card.node != metrics.gpus[0].node);
+        for card in &metrics.gpus {
+            let name = if spans_nodes {
+                format!("{} GPU {}", card.node, card.index)
+            } else {
+                format!("GPU {}", card.index)
+            };
+            let slots: Vec<_> = card
+                .points
+                .iter()
+                .map(|point| Slot {
+                    time: point.at.millis(),
+                    point: Some(point),
+                })
+                .collect();
+            graphs.extend(Self::of_gpu(&name, card, &slots, period, &[]));
+        }
+        graphs
     }
 
     /// With an id, a graph keeps its element through live updates.
@@ -197,13 +265,39 @@ impl Graph {
     }
 }
 
+/// One of a graph's times. It has no point if nothing was reported for a while.
+struct Slot<'a, Point> {
+    time: i64,
+    point: Option<&'a Point>,
+}
+
+/// Puts an empty slot wherever `points` leave out more than one step, so that their line breaks.
+fn with_gaps<Point>(
+    points: &[Point],
+    step_s: u32,
+    time_of: fn(&Point) -> Timestamp,
+) -> Vec<Slot<'_, Point>> {
+    let max_gap = Duration::from_secs(step_s.into()) * 5 / 2;
+    let mut slots: Vec<Slot<Point>> = Vec::new();
+    for run in points.chunk_by(|earlier, later| time_of(later).since(time_of(earlier)) <= max_gap) {
+        if let Some(last) = slots.last() {
+            slots.push(Slot {
+                time: last.time + i64::from(step_s) * 1000,
+                point: None,
+            });
+        }
+        slots.extend(run.iter().map(|point| Slot {
+            time: time_of(point).millis(),
+            point: Some(point),
+        }));
+    }
+    slots
+}
+
 /// A history in the form that all its graphs share.
 struct Readings<'a> {
     period: Period,
-    times: Vec<i64>,
-    /// There is one point for each time. A `None` is put wherever the node reported nothing for a
-    /// while.
-    points: Vec<Option<&'a HistoryPoint>>,
+    slots: Vec<Slot<'a, HistoryPoint>>,
     jobs: Vec<Period>,
 }
 
@@ -217,21 +311,6 @@ impl<'a> Readings<'a> {
             end: on_step(history.to),
         };
 
-        let max_gap = Duration::from_secs(history.step_s.into()) * 5 / 2;
-        let mut times = Vec::new();
-        let mut points = Vec::new();
-        for run in history
-            .points
-            .chunk_by(|earlier, later| later.at.since(earlier.at) <= max_gap)
-        {
-            if let Some(&last_time) = times.last() {
-                times.push(last_time + step_ms);
-                points.push(None);
-            }
-            times.extend(run.iter().map(|point| point.at.millis()));
-            points.extend(run.iter().map(Some));
-        }
-
         let jobs = history
             .jobs
             .iter()
@@ -242,14 +321,16 @@ impl<'a> Readings<'a> {
             .collect();
         Self {
             period,
-            times,
-            points,
+            slots: with_gaps(&history.points, history.step_s, |point| point.at),
             jobs,
         }
     }
 
     fn series(&self, name: &'static str, read: impl Fn(&HistoryPoint) -> Option<f64>) -> Series {
-        Series::new(name, self.points.iter().map(|point| point.and_then(&read)))
+        Series::new(
+            name,
+            self.slots.iter().map(|slot| slot.point.and_then(&read)),
+        )
     }
 
     fn graph(&self, title: &'static str, unit: Unit, min_top: f64, series: Vec<Series>) -> Graph {
@@ -257,11 +338,14 @@ impl<'a> Readings<'a> {
             unit,
             period: self.period,
             min_top,
-            times: self.times.clone(),
+            times: self.slots.iter().map(|slot| slot.time).collect(),
             series,
             jobs: self.jobs.clone(),
         };
-        Graph { title, data }
+        Graph {
+            title: title.into(),
+            data,
+        }
     }
 }
 
@@ -284,6 +368,7 @@ mod tests {
             step_s: 10,
             points: [10, 30, 90].map(point).into(),
             jobs: Vec::new(),
+            gpus: Vec::new(),
         };
 
         let cpu = &Graph::of_history(&history)[0];

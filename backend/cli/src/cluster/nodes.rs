@@ -99,9 +99,9 @@ async fn check_all_exist(client: &Client, nodes: &[NodeName]) -> anyhow::Result<
     Ok(())
 }
 
-fn node_table(nodes: &[Node]) -> Table<9> {
+fn node_table(nodes: &[Node]) -> Table<10> {
     let mut table = Table::titled([
-        "NODE", "STATE", "CORES", "CPU", "LOAD", "MEMORY", "LABELS", "MPI", "",
+        "NODE", "STATE", "CORES", "GPUS", "CPU", "LOAD", "MEMORY", "LABELS", "MPI", "",
     ]);
     for node in nodes {
         let health = node.health.as_ref();
@@ -109,6 +109,11 @@ fn node_table(nodes: &[Node]) -> Table<9> {
             node.name.to_string(),
             node.state.to_string(),
             cores_booked(node),
+            join(
+                node.gpu_models
+                    .iter()
+                    .map(|gpus| format!("{}/{} {}", gpus.in_use, gpus.count, gpus.model)),
+            ),
             or_blank(health.map(cpu)),
             or_blank(health.map(load)),
             or_blank(health.map(memory)),
@@ -117,6 +122,7 @@ fn node_table(nodes: &[Node]) -> Table<9> {
             remarks(node),
         ]);
     }
+    table.hide_if_empty("GPUS");
     table
 }
 
@@ -143,6 +149,13 @@ fn node_facts(node: &Node, events: &[NodeEvent], clock: &Clock) -> Facts {
         "Processor",
         format!("{} ({})", node.processor, node.toolchain.arch),
     );
+    let cards = node
+        .gpus
+        .iter()
+        .enumerate()
+        .map(|(index, card)| format!("{index}: {} ({})", card.describe(), card.id));
+    facts.add("GPUs", join_with("\n", cards));
+    facts.add_optional("CUDA", node.toolchain.cuda.as_ref());
     facts.add("System", &node.system);
     facts.add("Labels", join(&node.labels));
     facts.add("MPI", mpi_names(node));

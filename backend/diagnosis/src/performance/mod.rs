@@ -4,6 +4,7 @@ pub(crate) mod advice;
 mod arrows;
 pub(crate) mod comparison;
 pub(crate) mod hot_spots;
+pub(crate) mod idle_gpus;
 pub(crate) mod profile;
 pub(crate) mod resource_advice;
 pub(crate) mod scaling;

@@ -6,7 +6,7 @@ use skep_model::words::{count, mebibytes};
 use skep_model::{Job, NodeAssignment, Profile, Unjudged};
 
 /// A shorter job gets no advice, since it spends most of its time on starting.
-const MIN_ELAPSED: Duration = Duration::from_secs(10);
+pub(super) const MIN_ELAPSED: Duration = Duration::from_secs(10);
 
 /// What the watch has seen of a job's use of its cores. The default is for a job without MPI.
 #[derive(Debug, Clone, Copy, Default)]

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use skep_model::{Action, Health, JobState, Name, NodeState, User};
-use skep_protocol::rest::{History, NodeEvent, NodeJob, Overview, Span};
+use skep_protocol::rest::{GpuHistory, History, Node, NodeEvent, NodeJob, Overview, Span};
 use skep_store::{Store, Tier};
 
 use crate::Result;
 use crate::access::{Resource, may};
+use crate::cluster::gpus;
 use crate::cluster::load::{NodeLoad, history_point};
 use crate::cluster::monitor::{CLUSTER_HISTORY, Monitor};
 use crate::cluster::nodes::Nodes;
@@ -116,7 +117,30 @@ impl ClusterHealth {
                 finished_at: record.finished_at,
             });
         }
+        history.gpus = self.read_gpu_histories(&node, span).await?;
         Ok(history)
+    }
+
+    async fn read_gpu_histories(&self, node: &Node, span: Span) -> Result<Vec<GpuHistory>> {
+        let mut histories = Vec::new();
+        for (card, index) in node.gpus.iter().zip(0..) {
+            let name = gpus::history_name(&node.name, &card.id);
+            let slots = self
+                .store
+                .history
+                .read(&name, Tier(span as usize), now())
+                .await?;
+            if !slots.is_empty() {
+                histories.push(GpuHistory {
+                    node: node.name.clone(),
+                    index,
+                    id: card.id.clone(),
+                    memory_mb: card.memory_mb,
+                    points: slots.into_iter().map(gpus::history_point).collect(),
+                });
+            }
+        }
+        Ok(histories)
     }
 
     async fn read_history(&self, name: &str, span: Span, present: Health) -> Result<History> {
@@ -132,6 +156,7 @@ impl ClusterHealth {
                 .map(|(at, readings)| history_point(at, readings, present))
                 .collect(),
             jobs: Vec::new(),
+            gpus: Vec::new(),
         })
     }
 

@@ -1,5 +1,6 @@
 //! The cluster as a whole: its nodes, their health, the setup, the schedule and usage.
 
+pub(crate) mod gpus;
 pub(crate) mod health;
 pub(crate) mod load;
 pub(crate) mod monitor;

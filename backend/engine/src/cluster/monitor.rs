@@ -6,12 +6,16 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use skep_model::{Health, JobId, NodeName, NodeState, TaskUse, Timestamp};
-use skep_protocol::worker::HEARTBEAT_S;
+use skep_diagnosis::GpuLoad;
+use skep_model::{
+    CardSet, Gpu, GpuReading, Health, JobId, NodeName, NodeState, TaskUse, Timestamp,
+};
+use skep_protocol::worker::{HEARTBEAT_S, Sample};
 use skep_queue::{NodeStatus, QueueSnapshot};
 use skep_store::{Readings, Store, Tier, Trace, TracePoint};
 use tokio::time::MissedTickBehavior;
 
+use crate::cluster::gpus;
 use crate::cluster::load::NodeLoad;
 use crate::queue::feed::QueueFeed;
 use crate::support::{lock, now};
@@ -24,8 +28,13 @@ const MAX_CORES: f32 = 1e6;
 
 #[derive(Default)]
 pub(crate) struct Monitor {
-    health: Mutex<HashMap<NodeName, Health>>,
+    nodes: Mutex<HashMap<NodeName, NodeSample>>,
     jobs: Mutex<HashMap<JobId, TrackedJob>>,
+}
+
+struct NodeSample {
+    health: Health,
+    gpus: Vec<GpuReading>,
 }
 
 #[derive(Default)]
@@ -43,7 +52,7 @@ struct TrackedTask {
 
 impl TrackedJob {
     fn present_point(&self, started_at: Timestamp) -> TracePoint {
-        let tasks = || self.by_node.values().map(|task| task.latest);
+        let tasks = || self.by_node.values().map(|task| &task.latest);
         TracePoint {
             at_s: now().since(started_at).as_secs() as u32,
             cores: tasks().map(|task| task.cores).sum(),
@@ -53,22 +62,47 @@ impl TrackedJob {
             readings: 1,
         }
     }
+
+    /// Adds the latest readings to the trace.
+    fn extend_trace(&mut self, started_at: Timestamp) {
+        let point = self.present_point(started_at);
+        let Some(trace) = &mut self.trace else { return };
+        self.is_unsaved |= trace.add(point);
+        for (node, task) in &self.by_node {
+            for reading in &task.latest.gpus {
+                trace.add_gpu(point.at_s, node, reading);
+            }
+        }
+    }
 }
 
 impl Monitor {
     pub fn record(
         &self,
         node: &NodeName,
-        health: Health,
+        sample: &Sample,
         tasks: impl IntoIterator<Item = TaskUse>,
     ) {
-        lock(&self.health).insert(node.clone(), health);
+        let gpus = sample
+            .gpus
+            .iter()
+            .filter(|reading| gpus::is_believable(reading))
+            .cloned()
+            .collect();
+        lock(&self.nodes).insert(
+            node.clone(),
+            NodeSample {
+                health: sample.health,
+                gpus,
+            },
+        );
 
         let mut jobs = lock(&self.jobs);
-        for latest in tasks
+        for mut latest in tasks
             .into_iter()
             .filter(|task| (0.0..=MAX_CORES).contains(&task.cores))
         {
+            latest.gpus.retain(gpus::is_believable);
             let by_node = &mut jobs.entry(latest.task.job).or_default().by_node;
             let is_new_task = by_node
                 .values()
@@ -81,8 +115,8 @@ impl Monitor {
             by_node.insert(
                 node.clone(),
                 TrackedTask {
-                    latest,
                     peak_memory_mb: earlier_peak_mb.max(latest.memory_mb),
+                    latest,
                 },
             );
         }
@@ -94,10 +128,44 @@ impl Monitor {
             return None;
         }
         Some(NodeLoad {
-            health: *lock(&self.health).get(&status.name)?,
+            health: lock(&self.nodes).get(&status.name)?.health,
             cores: status.machine.as_ref()?.resources.cores,
             cores_in_use: status.in_use.cores,
         })
+    }
+
+    /// Returns the latest readings of the node's cards. It has none while it is out of touch.
+    pub fn gpu_readings(&self, status: &NodeStatus) -> Vec<GpuReading> {
+        let cards = status
+            .machine
+            .as_ref()
+            .map_or(&[][..], |machine| &machine.cards);
+        if cards.is_empty() || self.load(status).is_none() {
+            return Vec::new();
+        }
+        let nodes = lock(&self.nodes);
+        let readings = nodes
+            .get(&status.name)
+            .map_or(&[][..], |sample| &sample.gpus);
+        let reading_of = |card: &Gpu| {
+            readings
+                .iter()
+                .find(|reading| reading.id == card.id)
+                .cloned()
+        };
+        cards
+            .iter()
+            .take(CardSet::CAPACITY)
+            .filter_map(reading_of)
+            .collect()
+    }
+
+    pub fn gpu_loads(&self, job: JobId, node: &NodeName) -> Vec<GpuLoad> {
+        let jobs = lock(&self.jobs);
+        let trace = jobs.get(&job).and_then(|tracked| tracked.trace.as_ref());
+        trace
+            .map(|trace| gpus::loads_on(node, trace))
+            .unwrap_or_default()
     }
 
     pub fn peak_memory_mb(&self, job: JobId, node: &NodeName) -> u64 {
@@ -182,10 +250,10 @@ impl HistoryWriter {
         }
         // A node that has just been removed must not get its file back.
         let names: HashSet<&str> = nodes.iter().map(|node| node.name.as_str()).collect();
-        self.slot
-            .sums
-            .retain(|name, _| name == CLUSTER_HISTORY || names.contains(&**name));
-        lock(&self.monitor.health).retain(|name, _| names.contains(name.as_str()));
+        self.slot.sums.retain(|name, _| {
+            name == CLUSTER_HISTORY || names.contains(gpus::node_of_history(name))
+        });
+        lock(&self.monitor.nodes).retain(|name, _| names.contains(name.as_str()));
 
         let next = SlotReadings {
             began_at: time,
@@ -215,14 +283,25 @@ impl HistoryWriter {
         if let Some(total) = loads.iter().map(|(_, load)| *load).reduce(NodeLoad::plus) {
             loads.push((CLUSTER_HISTORY, total));
         }
+        let mut histories: Vec<(String, Readings)> = loads
+            .into_iter()
+            .map(|(name, load)| (name.to_owned(), load.readings()))
+            .collect();
+        for node in nodes {
+            for reading in self.monitor.gpu_readings(node) {
+                histories.push((
+                    gpus::history_name(&node.name, &reading.id),
+                    gpus::stored_readings(&reading),
+                ));
+            }
+        }
 
         // A node's first readings are written at once, so that its graphs are not empty when somebody looks.
         let mut first_readings = Vec::new();
-        for (name, load) in loads {
-            let readings = load.readings();
-            let (sums, count) = self.slot.sums.entry(name.to_owned()).or_default();
-            if *count == 0.0 && !self.slot.earlier_names.contains(name) {
-                first_readings.push((name.to_owned(), readings));
+        for (name, readings) in histories {
+            let (sums, count) = self.slot.sums.entry(name.clone()).or_default();
+            if *count == 0.0 && !self.slot.earlier_names.contains(&name) {
+                first_readings.push((name, readings));
             }
             for (sum, reading) in sums.iter_mut().zip(readings) {
                 *sum += reading;
@@ -240,18 +319,18 @@ impl HistoryWriter {
         let mut to_save = Vec::new();
         let mut ended = Vec::new();
         for (&id, tracked) in lock(&self.monitor.jobs).iter_mut() {
-            let point = snapshot
-                .job(id)
-                .and_then(|job| job.started_at)
-                .map(|start| tracked.present_point(start));
-            let Some(trace) = &mut tracked.trace else {
+            let started_at = snapshot.job(id).and_then(|job| job.started_at);
+            if let Some(start) = started_at {
+                tracked.extend_trace(start);
+            }
+            let Some(trace) = &tracked.trace else {
                 continue;
             };
-            match point {
-                Some(point) => tracked.is_unsaved |= trace.add(point),
-                None => ended.push(id),
+            if started_at.is_none() {
+                ended.push(id);
             }
-            if point.is_none() || (is_time_to_save && std::mem::take(&mut tracked.is_unsaved)) {
+            if started_at.is_none() || (is_time_to_save && std::mem::take(&mut tracked.is_unsaved))
+            {
                 to_save.push((id, trace.clone()));
             }
         }

@@ -1,5 +1,6 @@
 //! Lists, drains, revokes and removes nodes, and makes the tokens with which new ones join.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use skep_model::words::{count, seconds};
@@ -13,6 +14,7 @@ use tokio::sync::watch;
 
 use crate::access::{Resource, allowed, authorize, authorize_admin};
 use crate::audit::log::AuditLog;
+use crate::cluster::gpus::node_gpus;
 use crate::cluster::monitor::Monitor;
 use crate::queue::commands::{Command, NodeCommand, QueueHandle};
 use crate::queue::feed::QueueFeed;
@@ -31,6 +33,22 @@ pub struct Nodes {
     pub(crate) queue: QueueHandle,
     pub(crate) feed: Arc<QueueFeed>,
     pub(crate) monitor: Arc<Monitor>,
+}
+
+/// Counts a node's cards by their models.
+fn gpu_models(status: &NodeStatus) -> Vec<rest::GpuModel> {
+    let cards = status.machine.iter().flat_map(|machine| &machine.cards);
+    let mut models = BTreeMap::new();
+    for card in cards {
+        let counts = models.entry(&card.model).or_insert_with(|| rest::GpuModel {
+            model: card.model.clone(),
+            count: 0,
+            in_use: 0,
+        });
+        counts.count += 1;
+        counts.in_use += u32::from(status.booked_cards.contains(&card.id));
+    }
+    models.into_values().collect()
 }
 
 impl Nodes {
@@ -72,6 +90,8 @@ impl Nodes {
             revoked: status.revoked,
             cores: machine.resources.cores,
             cores_in_use: status.in_use.cores,
+            gpu_models: gpu_models(status),
+            gpus: node_gpus(&machine.cards, &self.monitor.gpu_readings(status)),
             labels: status.labels.clone(),
             memory_mb: machine.resources.memory_mb,
             health: self.monitor.load(status).map(|load| load.health),

@@ -12,6 +12,7 @@ use skep_protocol::rest::{JobMetrics, JobPoint};
 use skep_store::Store;
 
 use crate::Result;
+use crate::cluster::gpus;
 use crate::cluster::monitor::Monitor;
 use crate::jobs::lookup::Jobs;
 use crate::running::RunningJobs;
@@ -124,7 +125,7 @@ impl JobDiagnosis {
         Ok(skep_diagnosis::trace(&self.profiles(actor, id).await?))
     }
 
-    /// Returns the cores and the memory that the job has used over time.
+    /// Returns the cores, the memory and the cards that the job has used over time.
     pub async fn metrics(&self, actor: &User, id: JobId) -> Result<JobMetrics> {
         let job = self.jobs.find(actor, Action::View, id).await?;
         let trace = match self.monitor.trace(id) {
@@ -134,6 +135,7 @@ impl JobDiagnosis {
         let mut metrics = JobMetrics {
             cores: job.cores(),
             points: Vec::new(),
+            gpus: Vec::new(),
             remarks: Vec::new(),
         };
         let Some(start) = job.started_at else {
@@ -147,6 +149,8 @@ impl JobDiagnosis {
                 memory_mb: point.memory_mb,
             });
         }
+        metrics.gpus = gpus::job_histories(&job, start, &trace);
+
         if job.state == JobState::Running && !trace.points.is_empty() {
             let peak_memory_mb =
                 |assignment: &NodeAssignment| self.monitor.peak_memory_mb(id, &assignment.node);
@@ -161,6 +165,22 @@ impl JobDiagnosis {
                 launch,
                 peak_memory_mb,
             );
+
+            let booked = job
+                .placement
+                .iter()
+                .map(|assignment| assignment.gpus.len())
+                .sum();
+            let loads: Vec<_> = job
+                .placement
+                .iter()
+                .flat_map(|assignment| gpus::loads_on(&assignment.node, &trace))
+                .collect();
+            metrics.remarks.extend(skep_diagnosis::idle_gpu_advice(
+                booked,
+                &loads,
+                now().since(start),
+            ));
         }
         Ok(metrics)
     }

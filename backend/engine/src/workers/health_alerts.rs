@@ -107,6 +107,7 @@ mod tests {
             at: at(0),
             health: Health::default(),
             tasks: Vec::new(),
+            gpus: Vec::new(),
         };
         let mut alerts = HealthAlerts {
             last_output_at: Some(at(59)),

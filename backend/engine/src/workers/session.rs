@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use skep_model::{Chunk, NodeName, Phase, Resources, TaskId, TaskResult};
 use skep_protocol::worker::{Collected, HEARTBEAT_S, SILENCE_S, Sample, ToServer, ToWorker};
-use skep_queue::{CheckResult, TaskOutcome, TaskReport};
+use skep_queue::{CheckResult, ENVIRONMENT_BUILD_TIME_S, TaskOutcome, TaskReport};
 use skep_store::{LogWriter, Store};
 use tokio::sync::{Mutex, mpsc};
 use tokio::time::{interval, timeout};
@@ -25,6 +25,7 @@ use crate::running::build_warnings::build_warnings;
 use crate::settings::{LOG_SLACK_BYTES, Settings};
 use crate::support::now;
 use crate::workers::admission::NodeLogin;
+use crate::workers::environment_results::judge_environment;
 use crate::workers::health_alerts::HealthAlerts;
 use crate::workers::links::NodeLinks;
 use crate::workers::shell_tasks::ShellTasks;
@@ -78,7 +79,9 @@ impl WorkerSessions {
         else {
             return;
         };
-        let Resources { cores, memory_mb } = machine.resources;
+        let Resources {
+            cores, memory_mb, ..
+        } = machine.resources;
         if !(1..=MAX_NODE_CORES).contains(&cores) || memory_mb > MAX_NODE_MEMORY_MB {
             return tracing::warn!("Node {node} reports an impossible size.");
         }
@@ -95,7 +98,7 @@ impl WorkerSessions {
         let _link = self.links.add(node.clone(), outbox.downgrade());
         let (kept_shells, tasks): (Vec<_>, Vec<_>) =
             tasks.into_iter().partition(|task| task.shell().is_some());
-        self.monitor.record(&node, sample.health, []);
+        self.monitor.record(&node, &sample, []);
         let mut alerts = HealthAlerts::default();
         alerts.update(&sample, &self.settings.health, now());
 
@@ -276,11 +279,9 @@ impl Session<'_> {
         let own_tasks = sample
             .tasks
             .iter()
-            .copied()
-            .filter(|used| logs.contains_key(&used.task));
-        self.server
-            .monitor
-            .record(&self.node, sample.health, own_tasks);
+            .filter(|used| logs.contains_key(&used.task))
+            .cloned();
+        self.server.monitor.record(&self.node, sample, own_tasks);
         drop(logs);
 
         if alerts.update(sample, &self.server.settings.health, now()) {
@@ -348,6 +349,7 @@ impl Session<'_> {
             )
             .await;
         ended.peak_memory_mb = self.server.monitor.peak_memory_mb(task.job, &self.node);
+        ended.gpu_loads = self.server.monitor.gpu_loads(task.job, &self.node);
 
         if let Some(held_back) = self.unstored.lock().await.get_mut(&task) {
             *held_back = Some(ended);
@@ -362,6 +364,16 @@ impl Session<'_> {
             store, settings, ..
         } = self.server;
         ended.built = store.files_being_built(task.job).await?;
+
+        if store.environment_built_by(task.job).await?.is_some() {
+            let time_limit_s = settings
+                .build_time_limit_s
+                .get()
+                .max(ENVIRONMENT_BUILD_TIME_S);
+            ended.build_failure =
+                skep_diagnosis::build_failure(&self.node, &ended.result, time_limit_s, "");
+            return judge_environment(&store.blobs, ended).await;
+        }
 
         let entries = store.logs.read(task.job, 0, LOG_SLACK_BYTES).await?;
         let of_this_attempt = entries

@@ -19,6 +19,12 @@ pub struct Node {
     pub revoked: bool,
     pub cores: u32,
     pub cores_in_use: u32,
+    /// How many GPUs of each model the node has, and how many of those jobs have booked.
+    #[serde(default)]
+    pub gpu_models: Vec<GpuModel>,
+    /// Each of the node's GPUs.
+    #[serde(default)]
+    pub gpus: Vec<super::NodeGpu>,
     pub labels: Vec<Name>,
     /// The memory that jobs may book, in MiB.
     pub memory_mb: u64,
@@ -42,6 +48,24 @@ pub struct Node {
     /// The actions that the caller may take on the node.
     #[serde(default)]
     pub actions: Vec<Action>,
+}
+
+impl Node {
+    pub fn gpu_count(&self) -> u32 {
+        self.gpu_models.iter().map(|model| model.count).sum()
+    }
+
+    pub fn gpus_in_use(&self) -> u32 {
+        self.gpu_models.iter().map(|model| model.in_use).sum()
+    }
+}
+
+/// A node's GPUs of one model.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct GpuModel {
+    pub model: String,
+    pub count: u32,
+    pub in_use: u32,
 }
 
 /// A request for a token with which machines can join the cluster.
@@ -157,6 +181,9 @@ pub struct History {
     pub points: Vec<HistoryPoint>,
     /// In a node's history, these are up to 200 of the jobs that it had last.
     pub jobs: Vec<NodeJob>,
+    /// In a node's history, these are the readings of each of its cards that gives any.
+    #[serde(default)]
+    pub gpus: Vec<super::GpuHistory>,
 }
 
 /// The means of the readings over `step_s` seconds from `at`. The totals in `health` are today's.

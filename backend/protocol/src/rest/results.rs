@@ -87,6 +87,9 @@ pub struct JobMetrics {
     pub cores: u32,
     /// At most 240 readings, the oldest first. A job of less than two seconds may have none.
     pub points: Vec<JobPoint>,
+    /// The readings of up to 32 of the job's cards. A card that gives none is left out.
+    #[serde(default)]
+    pub gpus: Vec<super::GpuHistory>,
     /// Sentences on what a running job wastes or nearly lacks. When the job ends, they are among
     /// its notes.
     pub remarks: Vec<String>,

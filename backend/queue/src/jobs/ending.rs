@@ -107,13 +107,32 @@ fn advise_on_resources(
         let ended = active.task.ends[&assignment.node].as_ref();
         ended.map_or(0, |ended| ended.peak_memory_mb)
     };
-    skep_diagnosis::resource_advice(
+    let elapsed = Duration::from_millis(elapsed_ms);
+    let mut advice = skep_diagnosis::resource_advice(
         active.job(),
-        Duration::from_millis(elapsed_ms),
+        elapsed,
         cpu_ms / elapsed_ms as f64,
         launch,
         peak_memory_mb,
-    )
+    );
+
+    let booked_gpus = active
+        .job()
+        .placement
+        .iter()
+        .map(|assignment| assignment.gpus.len())
+        .sum();
+    let gpu_loads: Vec<_> = reports_of(active)
+        .iter()
+        .flat_map(|(_, ended)| &ended.gpu_loads)
+        .copied()
+        .collect();
+    advice.extend(skep_diagnosis::idle_gpu_advice(
+        booked_gpus,
+        &gpu_loads,
+        elapsed,
+    ));
+    advice
 }
 
 impl Queue {

@@ -36,6 +36,8 @@ pub struct TaskOutcome {
     pub build_failure: Option<Outcome>,
     /// The most memory that the node's samples showed for the task.
     pub peak_memory_mb: u64,
+    /// What those samples showed of the task's cards.
+    pub gpu_loads: Vec<skep_diagnosis::GpuLoad>,
     pub explained: Option<Explained>,
 }
 
@@ -54,6 +56,7 @@ impl From<TaskResult> for TaskOutcome {
             collected: Collected::default(),
             build_failure: None,
             peak_memory_mb: 0,
+            gpu_loads: Vec::new(),
             explained: None,
         }
     }

@@ -156,8 +156,18 @@ impl History {
         blocking(move || read(&path, tier, now)).await
     }
 
+    /// Removes this history, and those whose names go on from its name after a dot.
     pub fn remove(&self, name: &str) {
-        let _ = fs::remove_file(self.path(name));
+        let start = format!("{name}.");
+        for entry in fs::read_dir(&self.0).into_iter().flatten().flatten() {
+            if entry
+                .file_name()
+                .as_encoded_bytes()
+                .starts_with(start.as_bytes())
+            {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
     }
 }
 

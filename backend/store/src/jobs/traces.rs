@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use skep_model::JobId;
+use skep_model::{GpuReading, JobId, NodeName};
 
 use crate::{Result, Store, from_json, to_json};
 
 const MAX_POINTS: usize = 240;
+/// A job's further cards are not traced, since the whole trace is saved again and again.
+const MAX_GPUS: usize = 32;
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct TracePoint {
@@ -25,6 +27,19 @@ pub struct Trace {
     /// A point stands for 2 to the power of this many seconds.
     scale: u32,
     pub points: Vec<TracePoint>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gpus: Vec<GpuTrace>,
+}
+
+/// What a job made of one of its cards.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct GpuTrace {
+    pub node: NodeName,
+    pub id: String,
+    /// The card says how busy it is. That figure, from 0 to 1, takes the place of the points' cores.
+    pub has_load: bool,
+    pub has_memory: bool,
+    pub trace: Trace,
 }
 
 impl Trace {
@@ -48,6 +63,38 @@ impl Trace {
             }
         }
         true
+    }
+
+    /// Adds a card's reading. One that lacks a figure which the card's first had is dropped, since
+    /// it would count as 0.
+    pub fn add_gpu(&mut self, at_s: u32, node: &NodeName, reading: &GpuReading) {
+        let is_card = |card: &GpuTrace| card.node == *node && card.id == reading.id;
+        let has_load = reading.load.is_some();
+        let has_memory = reading.memory_used_mb.is_some();
+        if !self.gpus.iter().any(is_card) && self.gpus.len() < MAX_GPUS {
+            self.gpus.push(GpuTrace {
+                node: node.clone(),
+                id: reading.id.clone(),
+                has_load,
+                has_memory,
+                trace: Self::default(),
+            });
+        }
+        if let Some(card) = self.gpus.iter_mut().find(|card| is_card(card))
+            && (has_load || !card.has_load)
+            && (has_memory || !card.has_memory)
+        {
+            card.trace.add(TracePoint {
+                at_s,
+                cores: reading.load.unwrap_or(0.0),
+                memory_mb: reading.memory_used_mb.unwrap_or(0),
+                readings: 1,
+            });
+        }
+    }
+
+    pub fn readings(&self) -> u32 {
+        self.points.iter().map(|point| point.readings).sum()
     }
 
     pub fn mean_cores(&self) -> f64 {
