@@ -1,5 +1,6 @@
 //! What a job cannot reach or use up.
 
+mod gpus;
 mod isolation;
 mod mounts;
 mod networks;
