@@ -27,6 +27,13 @@ pub enum Resource<'a> {
         owner: UserId,
         is_published: bool,
     },
+    Environment {
+        id: i64,
+        owner: UserId,
+        is_for_everybody: bool,
+        is_published_to_actor: bool,
+        actor_teaches: bool,
+    },
     Shell {
         id: i64,
         owner: UserId,
@@ -83,6 +90,9 @@ pub fn authorize(actor: &User, action: Action, resource: Resource) -> Result<()>
     {
         authorize_courses(actor)?;
         return authorize_in_course(actor, action, name, role, is_open);
+    }
+    if matches!(resource, Resource::Environment { .. }) {
+        return authorize_on_environment(actor, action, resource);
     }
     if actor.is_admin() && !matches!(resource, Resource::Home(_) | Resource::GroupFolder(_)) {
         return Ok(());
@@ -190,6 +200,51 @@ fn authorize_in_course(
 
 pub(crate) fn no_such_course(name: &str) -> Error {
     Error::NotFound(format!("course \"{name}\" that you are a member of"))
+}
+
+/// Refuses whoever may not make or change named environments. What those hold runs in jobs that
+/// reach their owner's home folder.
+pub(crate) fn authorize_environments(actor: &User) -> Result<()> {
+    if actor.is_confined() {
+        return Err(Error::Forbidden(
+            "A job that works on a copy cannot make or change environments. Submit it with --in-place.",
+        ));
+    }
+    Ok(())
+}
+
+fn authorize_on_environment(actor: &User, action: Action, resource: Resource) -> Result<()> {
+    let Resource::Environment {
+        id,
+        owner,
+        is_for_everybody,
+        is_published_to_actor,
+        actor_teaches,
+    } = resource
+    else {
+        return Err(ONLY_ADMINS);
+    };
+    let is_owner = owner == actor.id;
+    if !is_owner && !is_published_to_actor && !actor.is_admin() {
+        return Err(Error::NotFound(format!("environment {id}")));
+    }
+    if action == Action::View {
+        return Ok(());
+    }
+
+    authorize_environments(actor)?;
+    let refusal = match action {
+        _ if actor.is_admin() => return Ok(()),
+        _ if !is_owner => "Only an environment's owner may do this.",
+        Action::Delete => return Ok(()),
+        _ if is_for_everybody => {
+            "An admin has published this environment, so only an admin may replace or withdraw it."
+        }
+        Action::Change => return Ok(()),
+        Action::Publish if actor_teaches => return Ok(()),
+        _ => "Only a teacher or an admin may publish an environment.",
+    };
+    Err(Error::Forbidden(refusal))
 }
 
 /// Decides for a job's owner.

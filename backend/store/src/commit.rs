@@ -16,6 +16,7 @@ use crate::cluster::nodes;
 use crate::cluster::setup;
 use crate::content::storage;
 use crate::courses::members as course_members;
+use crate::environments::building;
 use crate::jobs::files as job_files;
 use crate::jobs::group_files;
 use crate::jobs::leftovers;
@@ -58,6 +59,7 @@ async fn write_changes(db: &mut SqliteConnection, logs: &Logs, changes: &ChangeS
         late_notes,
         idempotency,
         builds,
+        environments,
         profiles,
         nodes,
         accounts,
@@ -68,17 +70,12 @@ async fn write_changes(db: &mut SqliteConnection, logs: &Logs, changes: &ChangeS
     } = changes;
 
     save_jobs(db, jobs).await?;
-    let attempts = lost_attempts.iter().chain(jobs.values().map(|job| &**job));
-    let attempts: Vec<&Job> = attempts
-        .filter(|job| job.started_at.is_some() && !job.placement.is_empty())
-        .collect();
-    for some in attempts.chunks(ROWS_AT_ONCE) {
-        usage::save(db, some).await?;
-    }
+    save_usage(db, jobs, lost_attempts).await?;
     save_events(db, events).await?;
     for (job, origin, files) in files {
         job_files::insert(db, *job, &origin.to_string(), files).await?;
     }
+    building::follow_jobs(db, jobs, events, environments).await?;
     tidy_after_tasks(db, logs, jobs, events).await?;
 
     for leftover in leftovers {
@@ -126,6 +123,21 @@ async fn write_changes(db: &mut SqliteConnection, logs: &Logs, changes: &ChangeS
     }
     if let Some(last_id) = last_id {
         ids::raise(db, "jobs", last_id.0).await?;
+    }
+    Ok(())
+}
+
+async fn save_usage(
+    db: &mut SqliteConnection,
+    jobs: &BTreeMap<JobId, Arc<Job>>,
+    lost_attempts: &[Job],
+) -> Result<()> {
+    let attempts = lost_attempts.iter().chain(jobs.values().map(|job| &**job));
+    let attempts: Vec<&Job> = attempts
+        .filter(|job| job.started_at.is_some() && !job.placement.is_empty())
+        .collect();
+    for some in attempts.chunks(ROWS_AT_ONCE) {
+        usage::save(db, some).await?;
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! The shells that users have open.
 
-use skep_model::{Name, NodeName, Timestamp, UserId};
+use skep_model::{GivenEnvironment, Name, NodeName, Timestamp, UserId};
 
 use crate::{Result, Store, from_json, parse, to_json};
 
@@ -13,6 +13,7 @@ pub struct ShellRecord {
     pub folder: String,
     /// The groups whose folders the shell sees.
     pub groups: Vec<Name>,
+    pub environment: Option<GivenEnvironment>,
     pub opened_at: Timestamp,
 }
 
@@ -23,15 +24,18 @@ impl Store {
         node: NodeName,
         folder: String,
         groups: Vec<Name>,
+        environment: Option<GivenEnvironment>,
         opened_at: Timestamp,
     ) -> Result<ShellRecord> {
         let group_names = to_json(&groups);
         let insert = sqlx::query!(
-            "INSERT INTO shells (user_id, node, folder, group_names, opened_at) VALUES (?, ?, ?, ?, ?)",
+            "INSERT INTO shells (user_id, node, folder, group_names, environment, opened_at)
+             VALUES (?, ?, ?, ?, ?, ?)",
             owner.0,
             node.as_str(),
             folder.as_str(),
             group_names,
+            environment.as_ref().map(to_json),
             opened_at.millis()
         );
         let id = insert.execute(&self.writer).await?.last_insert_rowid();
@@ -41,13 +45,15 @@ impl Store {
             node,
             folder,
             groups,
+            environment,
             opened_at,
         })
     }
 
     pub async fn shells(&self) -> Result<Vec<ShellRecord>> {
-        let rows =
-            sqlx::query!("SELECT id, user_id, node, folder, group_names, opened_at FROM shells");
+        let rows = sqlx::query!(
+            "SELECT id, user_id, node, folder, group_names, environment, opened_at FROM shells"
+        );
         let mut shells = Vec::new();
         for row in rows.fetch_all(&self.readers).await? {
             shells.push(ShellRecord {
@@ -56,6 +62,7 @@ impl Store {
                 node: parse(&row.node)?,
                 folder: row.folder,
                 groups: from_json(&row.group_names)?,
+                environment: row.environment.as_deref().map(from_json).transpose()?,
                 opened_at: Timestamp::from_millis(row.opened_at),
             });
         }

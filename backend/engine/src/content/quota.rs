@@ -277,10 +277,18 @@ impl Quotas {
         owner: UserId,
         files: &[JobFile],
     ) -> Result<()> {
+        let contents: Vec<Content> = files.iter().map(JobFile::content).collect();
+        self.require_room_for_contents(owner, &contents).await
+    }
+
+    pub(crate) async fn require_room_for_contents(
+        &self,
+        owner: UserId,
+        contents: &[Content],
+    ) -> Result<()> {
         self.require_disk_room(0)?;
         let quota = self.of(owner).await?;
-        let contents: Vec<Content> = files.iter().map(JobFile::content).collect();
-        if self.charge_for(owner, &contents).await? >= quota.room_with_slack(STARTING_SLACK_PERCENT)
+        if self.charge_for(owner, contents).await? >= quota.room_with_slack(STARTING_SLACK_PERCENT)
         {
             return Err(quota.refusal());
         }

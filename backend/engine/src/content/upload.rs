@@ -46,6 +46,19 @@ impl UserUploads {
         }
     }
 
+    /// Deletes the copies of contents that were sent ahead, now that a job refers to them.
+    pub(crate) fn forget(&self, actor: &User, digests: Vec<Digest>) {
+        if digests.is_empty() {
+            return;
+        }
+        let uploads = self.store.uploads(Uploader::User(actor.id));
+        tokio::task::spawn_blocking(move || {
+            for digest in &digests {
+                uploads.forget(digest);
+            }
+        });
+    }
+
     pub fn too_large(&self) -> Error {
         Error::TooLarge(format!(
             "The upload is larger than the limit of {} MiB. Send less, or put large files in your home folder.",

@@ -3,18 +3,23 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use skep_intake::environment::NO_ENVIRONMENT;
 use skep_model::words::count;
-use skep_model::{Action, Interaction, JobId, NodeName, NodeState, User};
+use skep_model::{
+    Action, EnvironmentNeeds, GivenEnvironment, Interaction, JobId, NodeName, NodeState, User,
+};
 use skep_protocol::rest::{self, List, NewShell};
 use skep_queue::NodeStatus;
 use skep_store::{ShellRecord, Store};
 use tokio::sync::{Mutex, watch};
 
 use crate::access::{Resource, authorize};
+use crate::environments::Environments;
 use crate::homes::Homes;
 use crate::jobs::control::JobControl;
 use crate::queue::feed::QueueFeed;
 use crate::settings::Settings;
+use crate::support::text::non_blank;
 use crate::support::{lock, to_the_end};
 use crate::workers::shell_tasks::ShellTasks;
 use crate::{Error, Result};
@@ -28,6 +33,7 @@ pub struct Shells {
     pub(crate) settings: Arc<Settings>,
     pub(crate) feed: Arc<QueueFeed>,
     pub(crate) homes: Arc<Homes>,
+    pub(crate) environments: Arc<Environments>,
     pub(crate) tasks: Arc<ShellTasks>,
     pub(crate) control: Arc<JobControl>,
     pub(crate) tied_jobs: std::sync::Mutex<Vec<TiedJob>>,
@@ -48,7 +54,10 @@ fn view(shell: ShellRecord) -> rest::Shell {
         id: shell.id,
         node: shell.node,
         folder: shell.folder,
-        environment: None,
+        environment: shell
+            .environment
+            .and_then(|given| given.name)
+            .map(|name| name.to_string()),
         opened_at: shell.opened_at,
     }
 }
@@ -58,16 +67,39 @@ impl Shells {
         let typed = request.folder.as_deref().unwrap_or_default();
         let folder = self.homes.resolve_folder(actor, typed).await?;
 
+        let environment = match non_blank(&request.environment) {
+            Some(name) if !name.eq_ignore_ascii_case(NO_ENVIRONMENT) => {
+                Some(self.ready_environment(actor, name).await?)
+            }
+            _ => None,
+        };
+
         let shells = self.clone();
         let owner = actor.clone();
         to_the_end(async move {
             let _opening = shells.opening.lock().await;
             let open = shells.tasks.all();
             shells.check_limit(open.iter().filter(|shell| shell.owner == owner.id).count())?;
-            let node = shells.choose_node(&open)?;
-            shells.tasks.start(&owner, node, folder).await.map(view)
+            let built = environment.as_ref().and_then(|given| given.built.as_ref());
+            let node = shells.choose_node(&open, built.map(|built| &built.needs))?;
+            shells
+                .tasks
+                .start(&owner, node, folder, environment)
+                .await
+                .map(view)
         })
         .await
+    }
+
+    /// A shell waits for nothing, so its environment must be built already.
+    async fn ready_environment(&self, actor: &User, name: &str) -> Result<GivenEnvironment> {
+        let record = self.environments.find_usable(actor, name).await?;
+        match record.build_job {
+            Some(job) if record.is_building() => Err(Error::WrongState(format!(
+                "Job {job} is still building \"{name}\". Open the shell once that job has ended."
+            ))),
+            _ => Ok(record.given()),
+        }
     }
 
     /// Lists the actor's own shells, the oldest first.
@@ -142,7 +174,11 @@ impl Shells {
     }
 
     /// Returns the suitable node that has the fewest shells.
-    fn choose_node(&self, open: &[ShellRecord]) -> Result<NodeName> {
+    fn choose_node(
+        &self,
+        open: &[ShellRecord],
+        needs: Option<&EnvironmentNeeds>,
+    ) -> Result<NodeName> {
         let statuses = self.feed.nodes();
         let is_for_logins = |node: &NodeStatus| {
             node.labels
@@ -160,8 +196,26 @@ impl Shells {
 
         let shell_count =
             |node: &&NodeStatus| open.iter().filter(|shell| shell.node == node.name).count();
-        match statuses.iter().filter(is_suitable).min_by_key(shell_count) {
+        let suits_environment = |node: &&NodeStatus| {
+            needs
+                .zip(node.machine.as_ref())
+                .is_none_or(|(needs, machine)| {
+                    needs.are_met_by(&machine.toolchain.arch, machine.environments.as_ref())
+                })
+        };
+        let able: Vec<&NodeStatus> = statuses.iter().filter(is_suitable).collect();
+        match able
+            .iter()
+            .copied()
+            .filter(suits_environment)
+            .min_by_key(shell_count)
+        {
             Some(node) => Ok(node.name.clone()),
+            None if !able.is_empty() => Err(Error::WrongState(
+                "No node that runs shells suits this environment. Make the environment again, \
+                 or use it in an interactive allocation."
+                    .into(),
+            )),
             None if has_login_nodes => Err(Error::WrongState(format!(
                 "No node with the label \"{LOGIN_LABEL}\" is up and can reach home folders. Tell the cluster's admin."
             ))),

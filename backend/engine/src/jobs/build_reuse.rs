@@ -45,7 +45,12 @@ impl BuildReuse {
             .in_place
             .as_ref()
             .is_some_and(|in_place| !in_place.builds_on_copy);
-        if plan.build.is_none() || builds_in_place || snapshot.view.is_slurms(&plan.needs.queue) {
+        let is_too_early = plan.awaited_environment().is_some();
+        if plan.build.is_none()
+            || builds_in_place
+            || is_too_early
+            || snapshot.view.is_slurms(&plan.needs.queue)
+        {
             return Ok(None);
         }
         let nodes = self.feed.nodes();

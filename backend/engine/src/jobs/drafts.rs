@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use jiff::tz::TimeZone;
 use skep_intake::{Cluster, Input, Planned, Prepared};
 use skep_model::{FilePath, JobSpec, Plan, User};
 use skep_store::Store;
@@ -17,8 +16,8 @@ use crate::homes::copies::FolderCopy;
 use crate::jobs::templates::Templates;
 use crate::queue::feed::QueueFeed;
 use crate::settings::Settings;
+use crate::support::blocking;
 use crate::support::text::check_spec_size;
-use crate::support::{blocking, now};
 use crate::{Error, Result};
 
 pub(crate) struct Drafts {
@@ -143,12 +142,7 @@ impl DraftFiles {
 impl Drafts {
     /// Returns what planning a job of this user's needs to know about the cluster.
     pub fn cluster_for(&self, actor: &User) -> Cluster {
-        Cluster {
-            mounts: self.settings.mounts.clone(),
-            view: self.feed.snapshot().view.clone(),
-            user: actor.name.clone(),
-            now: now().in_zone(&TimeZone::system()),
-        }
+        self.feed.cluster_for(actor, &self.settings)
     }
 
     pub async fn of_upload(

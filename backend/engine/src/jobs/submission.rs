@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
+use skep_intake::environment::NO_ENVIRONMENT;
 use skep_intake::{Input, Planned, Prepared};
 use skep_model::records::Idempotency;
-use skep_model::{
-    Action, Digest, FileOrigin, Job, JobFile, JobGroup, JobId, JobSpec, Launch, User,
-};
+use skep_model::{Action, FileOrigin, Job, JobFile, JobGroup, JobId, JobSpec, Launch, Plan, User};
 use skep_protocol::rest;
 use skep_queue::Submission;
-use skep_store::{Store, Uploader};
+use skep_store::Store;
 
 use crate::content::Contents;
 use crate::content::fair_limits::FairLimits;
 use crate::content::new_files::HashedFiles;
 use crate::content::quota::Quotas;
 use crate::content::upload::{Upload, UserUploads};
+use crate::environments::Environments;
+use crate::environments::giving::Reuse;
 use crate::inheritance::InheritedFiles;
 use crate::jobs::build_reuse::BuildReuse;
 use crate::jobs::drafts::{Draft, Drafts};
@@ -39,7 +40,15 @@ pub struct Submissions {
     pub(crate) inherited: Arc<InheritedFiles>,
     pub(crate) jobs: Arc<Jobs>,
     pub(crate) drafts: Arc<Drafts>,
+    pub(crate) environments: Arc<Environments>,
     pub(crate) builds: BuildReuse,
+}
+
+#[derive(Default)]
+struct StoredFiles {
+    inputs: Vec<JobFile>,
+    /// The files that the recipe of the job's environment names.
+    for_environment: Vec<JobFile>,
 }
 
 pub(crate) fn check_idempotency_key(key: &str) -> Result<()> {
@@ -67,6 +76,21 @@ fn idempotency(key: &str, spec: &JobSpec, inputs: &[JobFile]) -> Result<Idempote
         key: key.to_owned(),
         request_hash: hasher.finalize().to_string(),
     })
+}
+
+/// A notebook gets an environment even if its plan wants none, unless its spec says so outright.
+fn declines_environment(spec: &JobSpec) -> bool {
+    spec.environment
+        .as_ref()
+        .is_some_and(|text| text.trim().eq_ignore_ascii_case(NO_ENVIRONMENT))
+}
+
+fn reuse_for(spec: &JobSpec) -> Reuse {
+    if spec.rebuild == Some(true) {
+        Reuse::Never
+    } else {
+        Reuse::Allowed
+    }
 }
 
 fn plan_view(spec: &JobSpec, prepared: &Prepared, planned: Planned) -> rest::Plan {
@@ -99,6 +123,7 @@ fn plan_view(spec: &JobSpec, prepared: &Prepared, planned: Planned) -> rest::Pla
         name: plan.name,
         build_command: plan.build,
         mpi: plan.needs.mpi,
+        environment: plan.environment.map(Into::into),
         queue: plan.needs.queue,
         waiting: None,
         ranks: plan.ranks,
@@ -106,6 +131,7 @@ fn plan_view(spec: &JobSpec, prepared: &Prepared, planned: Planned) -> rest::Pla
         threads: plan.threads,
         time_limit_s: plan.time_limit_s,
         memory_mb: plan.memory_mb,
+        gpus: plan.needs.gpus,
         notes,
     }
 }
@@ -129,9 +155,24 @@ impl Submissions {
         let Draft {
             spec,
             prepared,
-            planned,
+            mut planned,
             upload,
         } = self.drafts.of_upload(actor, spec, upload).await?;
+        let sources = std::mem::take(&mut planned.environment_files);
+        let sources = blocking(move || HashedFiles::of(sources)).await?.files;
+        if !declines_environment(&spec) {
+            let note = self
+                .environments
+                .preview(
+                    actor,
+                    &mut planned.plan,
+                    sources,
+                    reuse_for(&spec),
+                    &upload.lease,
+                )
+                .await?;
+            planned.notes.extend(note);
+        }
         // Dropping an upload deletes its files, which blocks.
         tokio::task::spawn_blocking(move || drop(upload));
 
@@ -190,6 +231,7 @@ impl Submissions {
         }
         let inputs = self.contents.as_inputs(&upload.lease, files).await?;
 
+        let keeps_environment = changes.environment.is_none() && changes.rebuild != Some(true);
         // What the job waited for is past, even if its script says otherwise.
         let at_once = JobSpec {
             hold: job.plan.starts_held.then_some(false),
@@ -205,6 +247,9 @@ impl Submissions {
             .changed_by(changes);
         let mut draft = self.drafts.of_rerun(actor, spec, upload, inputs).await?;
         draft.planned.plan.rerun_of = Some(id);
+        if keeps_environment {
+            self.repeat_environment(&job, &mut draft.planned).await?;
+        }
 
         let mut inherited = Vec::new();
         if draft.planned.plan.depends_on.is_empty() && !draft.planned.plan.starts_fresh {
@@ -213,6 +258,21 @@ impl Submissions {
         }
         self.make_job(actor, draft, inherited, idempotency_key)
             .await
+    }
+
+    /// Gives a rerun the very environment that the original had, whatever its name means by now.
+    async fn repeat_environment(&self, original: &Job, planned: &mut Planned) -> Result<()> {
+        // A job that works in place reads its folder as that is now, where a wheel may have changed.
+        let may_have_other_files =
+            planned.plan.in_place.is_some() && !planned.environment_files.is_empty();
+        if let Some(given) = &original.plan.given_environment
+            && planned.plan.environment == original.plan.environment
+            && !may_have_other_files
+            && let Some(given) = self.environments.repeat(given).await?
+        {
+            planned.plan.give_environment(given);
+        }
+        Ok(())
     }
 
     /// `inherited` has the files that a rerun takes over from the original.
@@ -226,9 +286,13 @@ impl Submissions {
         let Draft {
             spec,
             prepared,
-            planned: Planned {
-                mut plan, notes, ..
-            },
+            planned:
+                Planned {
+                    mut plan,
+                    mut notes,
+                    environment_files,
+                    ..
+                },
             upload,
         } = draft;
         plan.has_inherited_files = !inherited.is_empty();
@@ -239,7 +303,22 @@ impl Submissions {
 
         let lease = upload.lease.clone();
         let sent_ahead = upload.named.clone();
-        let inputs = self.store_inputs(actor, prepared.inputs, upload).await?;
+        let StoredFiles {
+            inputs,
+            for_environment,
+        } = self
+            .store_inputs(actor, prepared.inputs, environment_files, upload)
+            .await?;
+        if plan.given_environment.is_none()
+            && !declines_environment(&spec)
+            && !self.is_repeat(actor, &plan, idempotency_key).await?
+        {
+            notes.extend(
+                self.environments
+                    .give(actor, &mut plan, for_environment, reuse_for(&spec), &lease)
+                    .await?,
+            );
+        }
         let idempotency = idempotency_key
             .map(|key| idempotency(key, &spec, &inputs))
             .transpose()?;
@@ -262,9 +341,9 @@ impl Submissions {
             .queue
             .ask(Command::Submit(submission.into(), lease))
             .await?;
-        self.forget_uploads(actor, sent_ahead);
+        self.uploads.forget(actor, sent_ahead);
         match reply.job {
-            Some(job) => Ok(self.jobs.view(actor, Job::clone(&job))),
+            Some(job) => self.jobs.full_view(actor, Job::clone(&job)).await,
             None => {
                 self.jobs
                     .get(
@@ -276,39 +355,52 @@ impl Submissions {
         }
     }
 
+    /// Whether a job that wants an environment has been submitted under this key before. The queue
+    /// then answers with that job, so no environment must be built for this one.
+    async fn is_repeat(
+        &self,
+        actor: &User,
+        plan: &Plan,
+        idempotency_key: Option<&str>,
+    ) -> Result<bool> {
+        match idempotency_key {
+            Some(key) if plan.environment.is_some() => Ok(self
+                .store
+                .job_with_idempotency_key(actor.id, key)
+                .await?
+                .is_some()),
+            _ => Ok(false),
+        }
+    }
+
     /// Stores the inputs under the upload's lease, if their owner has room for them.
     async fn store_inputs(
         &self,
         actor: &User,
         inputs: Vec<Input>,
+        for_environment: Vec<Input>,
         upload: Upload,
-    ) -> Result<Vec<JobFile>> {
-        if inputs.is_empty() {
+    ) -> Result<StoredFiles> {
+        if inputs.is_empty() && for_environment.is_empty() {
             self.quotas.require_room_for_inputs(actor.id, &[]).await?;
-            return Ok(Vec::new());
+            return Ok(StoredFiles::default());
         }
-        let hashed = blocking(move || HashedFiles::of(inputs)).await?;
+
+        // Storing a file moves it, and the two lists may have some in common.
+        let (inputs, for_environment) =
+            blocking(move || Ok((HashedFiles::of(inputs)?, HashedFiles::of(for_environment)?)))
+                .await?;
         self.quotas
-            .require_room_for_inputs(actor.id, &hashed.files)
+            .require_room_for_inputs(actor.id, &inputs.files)
             .await?;
         blocking(move || {
             // The whole upload moves here, since its folder has the files.
             let upload = upload;
-            hashed.keep(&upload.lease)
+            Ok(StoredFiles {
+                inputs: inputs.keep(&upload.lease)?,
+                for_environment: for_environment.keep(&upload.lease)?,
+            })
         })
         .await
-    }
-
-    /// Deletes the copies of contents that were sent ahead, now that a job refers to them.
-    fn forget_uploads(&self, actor: &User, digests: Vec<Digest>) {
-        if digests.is_empty() {
-            return;
-        }
-        let uploads = self.store.uploads(Uploader::User(actor.id));
-        tokio::task::spawn_blocking(move || {
-            for digest in &digests {
-                uploads.forget(digest);
-            }
-        });
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use skep_intake::environment::{NO_ENVIRONMENT, names_a_file};
 use skep_model::{Action, FileOrigin, JobFile, JobId, JobSpec, User};
 use skep_protocol::rest;
 use skep_protocol::rest::NewTemplate;
@@ -11,9 +12,10 @@ use crate::access::{Resource, allowed, authorize};
 use crate::audit::log::AuditLog;
 use crate::content::Contents;
 use crate::content::quota::Quotas;
+use crate::environments::Environments;
 use crate::jobs::lookup::Jobs;
 use crate::support::now;
-use crate::support::text::{check_spec_size, one_line};
+use crate::support::text::{check_spec_size, non_blank, one_line};
 use crate::{Error, Result};
 
 const MAX_TEMPLATES: usize = 100;
@@ -24,6 +26,7 @@ pub struct Templates {
     pub(crate) audit: Arc<AuditLog>,
     pub(crate) contents: Arc<Contents>,
     pub(crate) quotas: Arc<Quotas>,
+    pub(crate) environments: Arc<Environments>,
     pub(crate) jobs: Arc<Jobs>,
 }
 
@@ -160,8 +163,10 @@ impl Templates {
             ..self.jobs.spec_to_repeat(actor, &job).await?
         };
         if !with_files {
+            let environment = spec.environment.clone().filter(|text| !names_a_file(text));
             return Ok((
                 JobSpec {
+                    environment,
                     main: None,
                     root: None,
                     ..spec
@@ -188,6 +193,9 @@ impl Templates {
         authorize(actor, Action::Publish, Resource::Cluster)?;
         let template = self.find(actor, Action::Publish, id).await?;
         let name = &template.name;
+        if is_published {
+            self.check_environment(actor, &template).await?;
+        }
         if !self.store.publish_template(id, is_published).await? {
             return Err(Error::NameTaken(format!(
                 "Another template \"{name}\" is published. Withdraw that first."
@@ -214,6 +222,27 @@ impl Templates {
             },
         )
         .await
+    }
+
+    /// A template only names its environment, and each user's job looks that name up for itself.
+    async fn check_environment(&self, actor: &User, template: &Template) -> Result<()> {
+        let Some(text) = non_blank(&template.spec.environment) else {
+            return Ok(());
+        };
+        if names_a_file(text) || text.eq_ignore_ascii_case(NO_ENVIRONMENT) {
+            return Ok(());
+        }
+        let name = text.rsplit('/').next().unwrap_or(text);
+        match self
+            .environments
+            .published_to_everybody(actor, name)
+            .await?
+        {
+            Some(_) => Ok(()),
+            None => Err(Error::WrongState(format!(
+                "The template uses the environment \"{text}\", which others do not have. Publish that first."
+            ))),
+        }
     }
 
     pub async fn delete(&self, actor: &User, id: i64) -> Result<()> {

@@ -1,6 +1,8 @@
 //! Makes the view of a job that the API and the pages show.
 
-use skep_model::{Action, Job, JobSpec, JobState, User, WaitReason, Waiting};
+use skep_model::{
+    Action, Job, JobSpec, JobState, Plan, User, WaitReason, Waiting, WantedEnvironment,
+};
 use skep_protocol::rest;
 use skep_protocol::transfer::Transfer;
 use skep_queue::QueueSnapshot;
@@ -56,7 +58,10 @@ fn possible_actions(actor: &User, job: &Job) -> Vec<Action> {
         (Action::Release, has_waiting_runs && is_releasable),
         (Action::Change, has_waiting_runs),
         (Action::Expedite, has_waiting_runs),
-        (Action::Rerun, job.files_removed_at.is_none()),
+        (
+            Action::Rerun,
+            job.files_removed_at.is_none() && job.plan.builds_environment.is_none(),
+        ),
         (Action::Collect, job.folder_kept_until.is_some()),
         (Action::Delete, has_ended && job.member.is_none()),
         (Action::Share, job.member.is_none()),
@@ -75,6 +80,23 @@ fn hide_private_fields(spec: &mut JobSpec) {
     spec.qsub = None;
     spec.sbatch = None;
     spec.mail_to = None;
+}
+
+/// The packages are not in the plan, so the caller adds them where they are wanted.
+fn environment_view(plan: &Plan) -> Option<rest::JobEnvironment> {
+    let given = plan.given_environment.as_ref()?;
+    let file = match &plan.environment {
+        Some(WantedEnvironment::Described { file, .. }) => Some(file.to_string()),
+        Some(WantedEnvironment::Named(_)) | None => None,
+    };
+    Some(rest::JobEnvironment {
+        id: given.id,
+        name: given.name.clone(),
+        file,
+        is_built: given.built.is_some(),
+        build_job: given.build_job,
+        packages: Vec::new(),
+    })
 }
 
 /// `snapshot` may be a moment older or newer than `job`.
@@ -101,7 +123,13 @@ pub(crate) fn job_view(
         ));
     }
 
+    let own_mpi = job
+        .plan
+        .task_environment()
+        .and_then(|environment| environment.mpi.clone());
     rest::Job {
+        environment: environment_view(&job.plan),
+        builds_environment: job.plan.builds_environment.is_some(),
         actions: allowed(actor, possible_actions(actor, &job), Resource::from(&job)),
         slurm_job: job
             .scheduling
@@ -130,6 +158,7 @@ pub(crate) fn job_view(
             .collect(),
         time_limit_s: job.plan.time_limit_s,
         memory_mb: job.plan.memory_mb,
+        gpus: job.plan.needs.gpus,
         queue: job.plan.needs.queue.to_string(),
         group: job.plan.group,
         exclusive: job.plan.exclusive,
@@ -139,7 +168,7 @@ pub(crate) fn job_view(
         earliest_start: job.plan.earliest_start,
         depends_on: job.plan.depends_on,
         member: job.member,
-        mpi: job.plan.needs.mpi,
+        mpi: own_mpi.unwrap_or(job.plan.needs.mpi),
         root: shown_folder(&job.plan.root),
         works_in: job.plan.in_place.map(|in_place| in_place.folder),
         interaction: job.plan.interaction,
@@ -153,7 +182,7 @@ pub(crate) fn job_view(
         waiting,
         outcome: job.outcome,
         notes: job.notes,
-        build_command: job.plan.build,
+        build_command: job.plan.build.filter(|line| !line.is_empty()),
         build_reused_from: job.build_reused_from,
         spec: job.spec,
     }

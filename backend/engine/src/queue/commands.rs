@@ -55,6 +55,8 @@ pub(crate) enum Command {
     ChangeUsers(UserChanges),
     /// The queue's task deletes users, so that this cannot come between a job's submission and its commit.
     DeleteUser(User),
+    /// The queue's task deletes environments for the same reason.
+    DropUnusedEnvironments,
     UsersOverQuota(HashSet<UserId>),
     Slurm(Vec<(AllocationId, SlurmStatus)>),
     Node(NodeName, NodeCommand),

@@ -2,11 +2,14 @@
 
 use std::sync::{Arc, Mutex};
 
-use skep_model::{JobState, Setup};
+use jiff::tz::TimeZone;
+use skep_intake::Cluster;
+use skep_model::{JobState, Setup, User};
 use skep_queue::{Effects, NodeStatus, QueueSnapshot};
 use tokio::sync::{Notify, watch};
 
-use crate::support::lock;
+use crate::settings::Settings;
+use crate::support::{lock, now};
 
 #[derive(Default)]
 pub(crate) struct QueueFeed {
@@ -38,6 +41,16 @@ impl QueueFeed {
 
     pub fn nodes(&self) -> Arc<Vec<NodeStatus>> {
         lock(&self.nodes).clone()
+    }
+
+    /// Returns what planning a job of this user's needs to know about the cluster.
+    pub fn cluster_for(&self, actor: &User, settings: &Settings) -> Cluster {
+        Cluster {
+            mounts: settings.mounts.clone(),
+            view: self.snapshot().view.clone(),
+            user: actor.name.clone(),
+            now: now().in_zone(&TimeZone::system()),
+        }
     }
 
     pub fn ended(&self) -> EndedJobs {

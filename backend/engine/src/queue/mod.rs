@@ -2,6 +2,7 @@
 
 pub(crate) mod clock_watch;
 pub(crate) mod commands;
+mod environments;
 pub(crate) mod feed;
 pub(crate) mod restore;
 pub(crate) mod task;

@@ -22,6 +22,7 @@ use crate::queue::clock_watch::ClockWatch;
 use crate::queue::commands::{
     Command, Connection, Envelope, NodeCommand, QueueHandle, Reply, SessionEvent, SessionId,
 };
+use crate::queue::environments::missed_environment_end;
 use crate::queue::feed::QueueFeed;
 use crate::queue::restore::restore_queue;
 use crate::running::RunningJobs;
@@ -54,6 +55,8 @@ pub(crate) struct QueueTask {
     users_over_quota: HashSet<UserId>,
     /// The task that talks to Slurm reads the snapshot, so it is woken only once there is a new one.
     has_news_for_slurm: bool,
+    /// Unused environments are to be deleted after the next commit.
+    drops_environments: bool,
     /// These last until the next commit, even if whoever submitted has hung up.
     leases: Vec<Lease>,
 }
@@ -78,6 +81,7 @@ impl QueueTask {
             known_users: Vec::new(),
             users_over_quota: HashSet::new(),
             has_news_for_slurm: false,
+            drops_environments: false,
             leases: Vec::new(),
         };
         task.commit().await?;
@@ -119,6 +123,11 @@ impl QueueTask {
         self.known_users.clear();
         let committed = self.commit().await.map_err(Error::from);
         self.leases.clear();
+        if std::mem::take(&mut self.drops_environments)
+            && let Err(error) = self.store.drop_unused_environments(now()).await
+        {
+            tracing::warn!("Cannot clear away unused environments: {error}");
+        }
 
         for (reply_to, answer) in answers {
             let answer = match &committed {
@@ -164,6 +173,7 @@ impl QueueTask {
             }
             Command::ChangeUsers(changes) => self.queue.on_users_changed(changes),
             Command::DeleteUser(user) => self.delete_user(user).await?,
+            Command::DropUnusedEnvironments => self.drops_environments = true,
             Command::UsersOverQuota(users) => {
                 self.users_over_quota.clone_from(&users);
                 self.queue.on_users_over_quota(users);
@@ -288,7 +298,12 @@ impl QueueTask {
         }
 
         let awaited = self.awaited_states(&submission.plan.depends_on).await?;
-        Ok(self.queue.on_submit(submission, &awaited)?)
+        let missed_end = missed_environment_end(&self.store, &self.queue, &submission.plan).await?;
+        let id = self.queue.on_submit(submission, &awaited)?;
+        if let Some((builder, end)) = missed_end {
+            self.queue.on_environment_end(builder, &end);
+        }
+        Ok(id)
     }
 
     async fn awaited_states(&mut self, dependencies: &[Dependency]) -> Result<AwaitedStates> {

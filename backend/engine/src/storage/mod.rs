@@ -13,6 +13,7 @@ use crate::access::{Resource, may};
 use crate::content::fair_limits::FairLimits;
 use crate::content::quota::Quotas;
 use crate::jobs::control::JobControl;
+use crate::queue::commands::Command;
 use crate::support::now;
 use crate::{Error, Result};
 
@@ -59,12 +60,14 @@ impl UserStorage {
             quota_bytes: quota.bytes,
             home_bytes: quota.used.home_bytes,
             job_file_bytes: quota.used.job_file_bytes,
+            environment_bytes: self.store.environment_bytes(owner.id).await?,
             log_bytes: quota.used.record_bytes,
             largest_jobs: largest.into_iter().map(view).collect(),
         })
     }
 
-    /// Deletes the actor's own jobs that ended long enough ago.
+    /// Deletes the actor's own jobs that ended long enough ago, and the environments without a name
+    /// that nothing uses then.
     pub async fn free(&self, actor: &User, request: FreeStorage) -> Result<Freed> {
         let bytes_before = self.quotas.of(actor.id).await?.used.bytes();
         let cutoff = now().plus_millis(-1000 * i64::from(request.older_than_s));
@@ -77,6 +80,12 @@ impl UserStorage {
                 Err(error) => return Err(error),
             }
         }
+        self.store.stop_keeping_environments(actor.id).await?;
+        self.control
+            .queue
+            .ask(Command::DropUnusedEnvironments)
+            .await?;
+
         let bytes_after = self.quotas.of(actor.id).await?.used.bytes();
         Ok(Freed {
             jobs: deleted,

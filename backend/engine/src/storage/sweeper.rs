@@ -48,6 +48,10 @@ impl Sweeper {
                     tracing::warn!("Cannot clear away expired data: {error}");
                 }
             }
+            if let Ok(true) = self.store.has_unused_environments(now()).await {
+                // An error has been logged, and the next round tries again.
+                let _ = self.queue.ask(Command::DropUnusedEnvironments).await;
+            }
             if let Err(error) = self.store.sweep_contents().await {
                 tracing::warn!("Cannot clear away unused files: {error}");
             }

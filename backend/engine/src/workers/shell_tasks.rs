@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex};
 
 use skep_model::terminal::DEFAULT_COMMAND;
 use skep_model::{
-    HomeAccess, Host, Interaction, Launch, NodeName, Task, TaskEnd, TaskId, TaskLimits, TaskResult,
-    User, Work,
+    GivenEnvironment, HomeAccess, Host, Interaction, Launch, NodeName, Task, TaskEnd, TaskId,
+    TaskLimits, TaskResult, User, Work,
 };
 use skep_protocol::worker::ToWorker;
 use skep_store::{ShellRecord, Store};
@@ -82,11 +82,17 @@ impl ShellTasks {
         }
     }
 
-    pub async fn start(&self, owner: &User, node: NodeName, folder: String) -> Result<ShellRecord> {
+    pub async fn start(
+        &self,
+        owner: &User,
+        node: NodeName,
+        folder: String,
+        environment: Option<GivenEnvironment>,
+    ) -> Result<ShellRecord> {
         let groups = self.feed.setup().groups_of(&owner.name);
         let shell = self
             .store
-            .add_shell(owner.id, node, folder, groups, now())
+            .add_shell(owner.id, node, folder, groups, environment, now())
             .await?;
         lock(&self.open).insert(shell.id, shell.clone());
         if let Err(error) = self.send_start(&shell, owner) {
@@ -159,6 +165,10 @@ impl ShellTasks {
     fn task(&self, shell: &ShellRecord, owner: &User) -> Task {
         let setup = self.feed.setup();
         let settings = self.settings.for_queue();
+        let built = shell
+            .environment
+            .as_ref()
+            .and_then(|given| given.built.as_ref());
         Task {
             id: TaskId::of_shell(shell.id),
             files: Vec::new(),
@@ -189,7 +199,7 @@ impl ShellTasks {
             interaction: Interaction::Terminal,
             terminal_idle_s: settings.terminal_idle_s,
             notebook_idle_s: 0,
-            environment: None,
+            environment: built.map(|built| built.for_task.clone()),
             recipe: None,
             gpus: Vec::new(),
         }

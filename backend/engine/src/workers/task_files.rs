@@ -15,14 +15,15 @@ use skep_protocol::worker::{Inheritance, MAX_MESSAGE_BYTES, Pack, PackKind};
 use skep_store::{Lease, Store, Uploader};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
-use crate::content::Contents;
 use crate::content::download::Download;
 use crate::content::pieces::{PieceUploads, check_content_count, until_silent};
 use crate::content::quota::Quotas;
+use crate::content::{Contents, verify_content};
 use crate::inheritance::InheritedFiles;
 use crate::running::RunningJobs;
 use crate::settings::{Settings, bytes};
 use crate::support::{blocking, now};
+use crate::workers::shell_tasks::ShellTasks;
 use crate::{Error, Result};
 
 pub struct TaskFiles {
@@ -33,6 +34,7 @@ pub struct TaskFiles {
     pub(crate) quotas: Arc<Quotas>,
     pub(crate) pieces: Arc<PieceUploads>,
     pub(crate) inherited: Arc<InheritedFiles>,
+    pub(crate) shells: Arc<ShellTasks>,
 }
 
 fn no_such_task(task: TaskId) -> Error {
@@ -91,6 +93,38 @@ impl TaskFiles {
             .ok_or_else(|| no_such_content(job))
     }
 
+    /// Returns the archive of the task's environment, if that has this content. It may be another
+    /// user's, and a shell has no other file.
+    async fn environment_archive(
+        &self,
+        node: &NodeName,
+        task: TaskId,
+        digest: &Digest,
+    ) -> Result<Option<JobFile>> {
+        let given = match self.shells.on_node(node, task) {
+            Some(shell) => shell.environment,
+            None => job_of_task(&self.store, node, task)
+                .await?
+                .plan
+                .given_environment
+                .map(|given| *given),
+        };
+        let archive = given
+            .and_then(|given| given.built)
+            .map(|built| built.for_task.archive);
+        let Some(Content { digest, size }) = archive.filter(|archive| archive.digest == *digest)
+        else {
+            return Ok(None);
+        };
+        Ok(Some(JobFile {
+            path: skep_model::ENVIRONMENT_ARCHIVE_FILE.parse()?,
+            digest,
+            size,
+            executable: false,
+            modified_at: None,
+        }))
+    }
+
     pub async fn inheritance(&self, node: &NodeName, task: TaskId) -> Result<Inheritance> {
         let job = job_of_task(&self.store, node, task).await?;
         self.inherited.for_starting(&job).await
@@ -103,6 +137,9 @@ impl TaskFiles {
         digest: Digest,
         wanted: &Wanted,
     ) -> Result<Download> {
+        if let Some(archive) = self.environment_archive(node, task, &digest).await? {
+            return self.contents.download(&archive, wanted).await;
+        }
         let job = job_of_task(&self.store, node, task).await?;
         let file = self.owners_file(&job, &digest).await?;
         self.contents.download(&file, wanted).await
@@ -117,6 +154,17 @@ impl TaskFiles {
     ) -> Result<Vec<u8>> {
         check_content_count(contents.len())?;
         let digests: Vec<Digest> = contents.into_iter().map(|content| content.digest).collect();
+        if let [digest] = &digests[..]
+            && let Some(archive) = self.environment_archive(node, task, digest).await?
+            && archive.size <= MAX_MESSAGE_BYTES as u64
+        {
+            let blobs = self.store.blobs.clone();
+            return blocking(move || {
+                verify_content(&blobs, &archive)?;
+                Ok(std::fs::read(blobs.path(&archive.digest))?)
+            })
+            .await;
+        }
         let job = job_of_task(&self.store, node, task).await?;
         if !self
             .store

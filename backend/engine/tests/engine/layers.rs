@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 /// A module may use only those that come before it.
-const LAYERS: [&str; 20] = [
+const LAYERS: [&str; 21] = [
     "error",
     "support",
     "settings",
@@ -20,6 +20,7 @@ const LAYERS: [&str; 20] = [
     "inheritance",
     "workers",
     "homes",
+    "environments",
     "jobs",
     "courses",
     "interactive",

@@ -12,6 +12,9 @@ pub struct Shell {
     pub node: NodeName,
     /// The folder in which the shell started, such as `/home/ada`.
     pub folder: String,
+    /// The name of the software environment that the shell has.
+    #[serde(default)]
+    pub environment: Option<String>,
     pub opened_at: Timestamp,
 }
 
@@ -21,6 +24,9 @@ pub struct Shell {
 pub struct NewShell {
     /// The folder to start in, as for a job's `folder`. The default is your home folder.
     pub folder: Option<String>,
+    /// The name of a software environment that is ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub environment: Option<String>,
 }
 
 /// Input for a job that was submitted with `interactive`.

@@ -12,9 +12,12 @@ pub struct Storage {
     pub used_bytes: u64,
     pub quota_bytes: u64,
     pub home_bytes: u64,
-    /// The size of the files of jobs and templates. Each content counts once, and not at all if the
-    /// home folder has it too.
+    /// The size of the files of jobs, templates and environments. Each content counts once, and not
+    /// at all if the home folder has it too.
     pub job_file_bytes: u64,
+    /// The part of `job_file_bytes` that software environments take.
+    #[serde(default)]
+    pub environment_bytes: u64,
     /// The size of the logs and the records of jobs.
     pub log_bytes: u64,
     /// At most 50 jobs, the largest first.

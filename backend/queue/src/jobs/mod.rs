@@ -4,6 +4,7 @@ pub(crate) mod builds;
 pub(crate) mod control;
 pub(crate) mod dependencies;
 pub(crate) mod ending;
+pub(crate) mod environments;
 pub(crate) mod extension;
 pub(crate) mod groups;
 pub(crate) mod lifecycle;

@@ -51,7 +51,10 @@ pub(crate) fn check_queue_limit<'a>(
         return Ok(());
     };
     let own = all_jobs.filter(|other| {
-        other.owner == job.owner && other.plan.needs.queue == *queue && other.plan.grading.is_none()
+        other.owner == job.owner
+            && other.plan.needs.queue == *queue
+            && other.plan.grading.is_none()
+            && other.plan.builds_environment.is_none()
     });
     let waiting = more + own.map(|other| other.waiting_count()).sum::<u32>();
     if waiting > limit {

@@ -64,6 +64,15 @@ fn lack_of_cards(
     })
 }
 
+/// If each rank is to have cards of its own, a node takes no more ranks than it has cards for.
+fn usable_cores(request: &AllocationRequest, machine: &Machine) -> u32 {
+    let cores = machine.resources.cores;
+    match request.gpus_per_task {
+        Some(each) => cores.min(machine.cards.len() as u32 / each * request.threads),
+        None => cores,
+    }
+}
+
 /// Lays a job over the machines that Slurm has given it. A machine that gets no rank is left out.
 fn assign_nodes(
     request: &AllocationRequest,
@@ -71,7 +80,7 @@ fn assign_nodes(
 ) -> Vec<AllocatedNode> {
     let cores: Vec<u32> = machines
         .iter()
-        .map(|(_, machine)| machine.resources.cores)
+        .map(|(_, machine)| usable_cores(request, machine))
         .collect();
     let ranks_by_node = spread_ranks(request.ranks, request.threads, &cores);
 

@@ -17,7 +17,7 @@ use crate::{Blobs, DATABASE, Logs, Result, parse};
 
 /// The tables that name contents. Each query gives the digest of every file, and words that say whose
 /// file it is. Earlier formats lack some of the tables.
-const REFERENCES: [(&str, &str); 6] = [
+const REFERENCES: [(&str, &str); 7] = [
     (
         "job_files",
         "SELECT digest, printf('\"%s\" of job %d', path, job_id) AS place FROM job_files",
@@ -48,6 +48,11 @@ const REFERENCES: [(&str, &str); 6] = [
     (
         "hand_in_files",
         "SELECT digest, printf('\"%s\" of hand-in %d', path, hand_in_id) FROM hand_in_files",
+    ),
+    (
+        "environment_files",
+        "SELECT digest, printf('%s of environment %d', iif(path = '', 'with the packages', printf('\"%s\"', path)), environment_id)
+         FROM environment_files",
     ),
 ];
 

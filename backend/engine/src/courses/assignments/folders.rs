@@ -51,7 +51,7 @@ impl Folder for StoredFolder {
 
 /// Returns a hash of all that decides a hand-in's results. The task, the starter and the schedule
 /// are not part of it, so changing those runs nothing again.
-fn fingerprint(assignment: &Assignment, files: &[JobFile]) -> Result<String> {
+pub(super) fn fingerprint(assignment: &Assignment, files: &[JobFile]) -> Result<String> {
     let matters = |file: &&JobFile| {
         [SOLUTION_FOLDER, DATA_FOLDER, CHECKER_FOLDER]
             .iter()

@@ -1,5 +1,6 @@
 //! A course's assignments, as teachers keep them and as students find them.
 
+mod environments;
 mod folders;
 mod pushing;
 

@@ -123,6 +123,8 @@ impl Assignments {
             notes.extend(schedule.note_on_replacing(&earlier.definition.schedule, &zone));
         }
 
+        self.pin_environment(actor, &mut assignment, earlier.as_ref(), &files, &lease)
+            .await?;
         let mut outputs = Vec::new();
         if earlier.is_none_or(|earlier| earlier.fingerprint != assignment.fingerprint) {
             outputs = self.prove(actor, &assignment, &files, &lease).await?;

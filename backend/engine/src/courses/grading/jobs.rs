@@ -209,6 +209,10 @@ impl GradingJobs {
         plan.grading = Some(batch.purpose);
         plan.needs.hosts = batch.hosts;
         plan.starts_fresh = true;
+        if let Some(id) = batch.program.environment {
+            let record = self.services.store.environment(id).await?;
+            plan.give_environment(record.ok_or_else(Error::environment_gone)?.given());
+        }
 
         let submissions = &self.services.submissions;
         let lease = upload.lease.clone();

@@ -3,6 +3,7 @@
 use skep_courses::Assignment;
 use skep_courses::assignment::{CHECKER_FOLDER, SOLUTION_FOLDER};
 use skep_intake::Input;
+use skep_intake::environment::NO_ENVIRONMENT;
 use skep_model::words::join;
 use skep_model::{FilePath, JobFile, JobSpec, Launch, User};
 
@@ -16,6 +17,8 @@ use crate::{Error, Result};
 pub(crate) struct Program {
     pub files: Vec<JobFile>,
     pub spec: JobSpec,
+    /// The id of the assignment's environment.
+    pub environment: Option<i64>,
     /// A checker may be a script. Any other program is built from source, and Skep starts its ranks.
     pub may_be_script: bool,
 }
@@ -31,6 +34,15 @@ pub(crate) fn files_in(folder: &str, files: &[JobFile]) -> Vec<JobFile> {
     files.iter().filter_map(moved).collect()
 }
 
+/// Returns the `environment` of a spec for this assignment. It is always set, so that a hand-in's own
+/// `requirements.txt` counts for nothing. The name is never looked up.
+pub(crate) fn environment_word(assignment: &Assignment) -> String {
+    match assignment.setup.environment_id {
+        Some(_) => "assignment".into(),
+        None => NO_ENVIRONMENT.into(),
+    }
+}
+
 impl Program {
     /// `main` is used unless the program has the main file that the assignment names.
     pub fn of_hand_in(assignment: &Assignment, files: Vec<JobFile>, main: &str) -> Self {
@@ -42,11 +54,13 @@ impl Program {
             build: setup.build.clone(),
             mpi: setup.mpi.clone(),
             queue: setup.queue.clone(),
+            environment: Some(environment_word(assignment)),
             ..JobSpec::default()
         };
         Self {
             files,
             spec,
+            environment: setup.environment_id,
             may_be_script: false,
         }
     }
@@ -59,12 +73,14 @@ impl Program {
         let spec = JobSpec {
             main: Some(main.to_string()),
             queue: assignment.setup.queue.clone(),
+            environment: Some(environment_word(assignment)),
             watch: Some(false),
             ..JobSpec::default()
         };
         Self {
             files: files_in(CHECKER_FOLDER, folder),
             spec,
+            environment: assignment.setup.environment_id,
             may_be_script: true,
         }
     }

@@ -12,7 +12,9 @@ use skep_store::{AssignmentRecord, NewHandIn};
 use super::HandIns;
 use crate::content::new_files::HashedFiles;
 use crate::content::upload::Upload;
-use crate::courses::grading::programs::{NO_SOURCE, as_program, files_in, prepare_files};
+use crate::courses::grading::programs::{
+    NO_SOURCE, as_program, environment_word, files_in, prepare_files,
+};
 use crate::courses::lookup::CourseAccess;
 use crate::jobs::submission::check_idempotency_key;
 use crate::support::{blocking, now, to_the_end};
@@ -196,6 +198,7 @@ impl HandIns {
         let spec = JobSpec {
             main: Some(self.main_file(actor, assignment, &inputs).await?),
             build: assignment.definition.setup.build.clone(),
+            environment: Some(environment_word(&assignment.definition)),
             ..JobSpec::default()
         };
         let draft = as_program(drafts.of_rerun(actor, spec, upload, inputs).await, false)?
@@ -227,6 +230,7 @@ impl HandIns {
         let submissions = &self.grader.services.submissions;
         let spec = JobSpec {
             main: Some(String::new()),
+            environment: Some(environment_word(&assignment.definition)),
             ..JobSpec::default()
         };
         let guess = submissions
