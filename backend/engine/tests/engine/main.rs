@@ -1,8 +1,9 @@
-//! Tests of the engine's use cases, in this process and with a real database. No worker connects, so
-//! jobs wait.
+//! Tests of the engine's use cases, in this process and with a real database. Jobs wait, unless a test
+//! connects a node that only speaks the protocol.
 
 mod accounts;
 mod courses;
+mod environments;
 mod homes;
 mod jobs;
 mod layers;
