@@ -25,9 +25,12 @@ impl Slurm {
         )
     }
 
-    /// Starts a Slurm with nodes `n1` and `n2`, of two cores each, on the first two hosts.
+    /// Starts a Slurm with nodes `n1` and `n2`, on the first two hosts. Each has two cores, and
+    /// files that stand in for two A100s and a T4.
     pub fn on(lan: &Lan) -> Self {
-        let nodes = "NodeName=n[1-2] NodeAddr=10.77.0.[11-12] CPUs=2 RealMemory=4000\n\
+        let nodes = "GresTypes=gpu\n\
+             NodeName=n[1-2] NodeAddr=10.77.0.[11-12] CPUs=2 RealMemory=4000 \
+             Gres=gpu:a100:2,gpu:t4:1\n\
              PartitionName=long Nodes=ALL";
         Self::start_with(
             nodes,
@@ -109,6 +112,10 @@ SchedulerType=sched/builtin\n\
         )
         .unwrap();
 
+        if nodes.contains("Gres=") {
+            slurm.declare_cards();
+        }
+
         slurm.prints(&format!("/usr/sbin/mungekey --keyfile={own}/key"));
         let files = format!(
             "--socket={own}/munge --key-file={own}/key --pid-file={own}/munge.pid \
@@ -128,6 +135,17 @@ SchedulerType=sched/builtin\n\
             slurm.command("sinfo -h -o %t").output().unwrap().stdout == b"idle\n"
         });
         slurm
+    }
+
+    fn declare_cards(&self) {
+        let own = self.folder.path();
+        let mut settings = String::new();
+        for (index, model) in ["a100", "a100", "t4"].into_iter().enumerate() {
+            let card = own.join(format!("card{index}"));
+            fs::write(&card, "").unwrap();
+            settings += &format!("Name=gpu Type={model} File={}\n", card.display());
+        }
+        fs::write(own.join("gres.conf"), settings).unwrap();
     }
 
     fn start_daemon(&mut self, mut command: Command) {

@@ -4,7 +4,8 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{GpuRequest, Job, JobId, Name, NodeAssignment, NodeName, Queue, Timestamp};
+use crate::slurm_syntax::GPUS_PER_TASK_VARIABLE;
+use crate::{GpuRequest, Job, JobId, Name, NodeAssignment, NodeName, Plan, Queue, Timestamp};
 
 /// A group is built in an allocation of its own, which asks for no more time than this.
 const ARRAY_BUILD_S: u32 = 300;
@@ -25,6 +26,9 @@ pub struct AllocationRequest {
     /// Slurm is asked for this many cards of that model in all, and decides which node has how many.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub total_gpus: Option<u32>,
+    /// That total is this many for each rank, and they must be on the rank's own node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpus_per_task: Option<u32>,
     pub exclusive: bool,
     pub time_limit_s: u32,
     /// The time for staging and building is added to the time limit, but the sum never exceeds
@@ -32,6 +36,12 @@ pub struct AllocationRequest {
     pub most_time_s: Option<u32>,
     /// Whether the job is built within this allocation.
     pub builds: bool,
+}
+
+/// Returns the cards that a script has asked for by the task, if those still make up its total.
+fn gpus_per_task(plan: &Plan) -> Option<u32> {
+    let each: u32 = plan.env.get(GPUS_PER_TASK_VARIABLE)?.parse().ok()?;
+    (each.checked_mul(plan.ranks)? == plan.total_gpus?).then_some(each)
 }
 
 impl AllocationRequest {
@@ -47,6 +57,7 @@ impl AllocationRequest {
             memory_mb: plan.memory_mb,
             gpus: plan.needs.gpus.clone(),
             total_gpus: plan.total_gpus,
+            gpus_per_task: gpus_per_task(plan),
             exclusive: plan.exclusive,
             time_limit_s: plan.time_limit_s,
             most_time_s: queue.max_time_s,
@@ -65,6 +76,7 @@ impl AllocationRequest {
             // Only nodes with cards may have the compiler for them.
             gpus: plan.needs.gpus.as_ref().map(|gpus| gpus.with_count(1)),
             total_gpus: None,
+            gpus_per_task: None,
             exclusive: false,
             time_limit_s,
             ..whole

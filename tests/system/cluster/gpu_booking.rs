@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::harness::{Cluster, SKEP, User, assert_has, wait_until};
+use crate::harness::{Cluster, SKEP, Slurm, User, assert_has, program, shell_in, wait_until};
 
 /// Starts a cluster whose node `bee1` has 4 cores, two A100s and a T4.
 fn cluster_with_cards() -> Cluster {
@@ -18,9 +18,13 @@ fn cluster_with_cards() -> Cluster {
         args.push(format!("--gpu={model}={}", device.display()));
     }
 
+    // The worker is not to offer any real cards that the machine has.
+    let mut skep = Command::new(SKEP);
+    skep.env("CUDA_VISIBLE_DEVICES", "")
+        .env("ROCR_VISIBLE_DEVICES", "");
     cluster.add_worker(
         "bee1",
-        Command::new(SKEP),
+        skep,
         &Vec::from_iter(args.iter().map(String::as_str)),
     );
     cluster
@@ -117,4 +121,29 @@ srun -n 1 --gres=none sh -c 'echo "none [$CUDA_VISIBLE_DEVICES]"'
         cluster.admin.log(id),
         "job 2 0,1\ntask 0 0\ntask 1 1\nneeds 3 GPUs on bee1, where its job has 2\nnone []\n"
     );
+}
+
+/// This is a part of a test with a real Slurm, whose workers find libraries in its folder `lib`.
+pub(super) fn a_job_gets_the_cards_that_slurm_gives_it(slurm: &Slurm, user: &User) {
+    let driver = program("gpus/nvml.c");
+    shell_in(
+        slurm.folder.path(),
+        &format!(
+            "mkdir lib; cc -shared -fPIC -DSTATE='\"/nowhere\"' -o lib/libnvidia-ml.so.1 {driver:?}"
+        ),
+    );
+    let request_of =
+        |job: &serde_json::Value| slurm.prints(&format!("scontrol show job {}", job["slurm_job"]));
+
+    let id = user.submit_spec(json!({"gpus": "t4:1", "command": "echo $SKEP_GPU_IDS"}));
+    assert_has(request_of(&user.ends(id, "completed")), "gpu:t4:1");
+    assert_eq!(user.log(id), "GPU-card2\n");
+
+    let script = "#SBATCH -n 3 --gpus-per-task=a100:1\nsrun printenv CUDA_VISIBLE_DEVICES | sort\n";
+    let id = user.submit_texts(json!({}), &[("job.sh", script)]);
+    assert_has(request_of(&user.ends(id, "completed")), "TresPerTask=");
+    assert_eq!(user.log(id), "0\n0\n1\n");
+
+    let id = user.submit_spec(json!({"gpus": "h100:1", "command": "true"}));
+    user.ends(id, "slurm_refused");
 }

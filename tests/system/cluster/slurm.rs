@@ -43,6 +43,7 @@ fn with_slurm(name: &str, config: &str, test: impl FnOnce(&Slurm, &mut Cluster) 
             ))
             .env(vec![
                 ("SLURM_CONF", slurm.settings()),
+                ("LD_LIBRARY_PATH", format!("{own}/lib")),
                 ("PATH", format!("{own}/bin:/usr/bin:/usr/sbin:/bin")),
             ])
             .start();
@@ -88,6 +89,7 @@ fn jobs_are_built_run_and_explained_on_slurms_nodes() {
         ranks_share_files(user, "openmpi");
         deadlocks_failed_builds_and_arrays_work_as_elsewhere(user);
         an_interactive_allocation_works_in_the_home_folder(user);
+        super::gpu_booking::a_job_gets_the_cards_that_slurm_gives_it(slurm, user);
         nothing_is_left_behind(slurm, cluster);
     });
 }

@@ -41,6 +41,15 @@ fn memory_option(request: &AllocationRequest, build_memory_mb: u64) -> Option<St
     Some(format!("--mem-per-cpu={per_core_mb}M"))
 }
 
+fn gpu_option(request: &AllocationRequest) -> Option<String> {
+    let gpus = request.gpus.as_ref()?;
+    Some(match (request.gpus_per_task, request.total_gpus) {
+        (Some(each), _) => format!("--gpus-per-task={}", gpus.with_count(each)),
+        (None, Some(total)) => format!("--gpus={}", gpus.with_count(total)),
+        (None, None) => format!("--gres=gpu:{gpus}"),
+    })
+}
+
 /// The admin's own options come first, so that Skep's win over them.
 pub(crate) fn sbatch_options(
     name: &str,
@@ -78,12 +87,7 @@ pub(crate) fn sbatch_options(
             request.ranks.div_ceil(nodes)
         ));
     }
-    if let Some(gpus) = &request.gpus {
-        options.push(match request.total_gpus {
-            Some(total) => format!("--gpus={}", gpus.with_count(total)),
-            None => format!("--gres=gpu:{gpus}"),
-        });
-    }
+    options.extend(gpu_option(request));
     options.push(format!("--time={minutes}"));
     options.extend(memory_option(
         request,
@@ -134,6 +138,7 @@ pub(crate) fn worker_script(skep: &Path, job: JobId, token: &str, settings: &Set
         r#"#!/bin/sh
 export SKEP_JOIN={token}
 unset SLURM_NTASKS SLURM_NPROCS SLURM_NTASKS_PER_NODE SLURM_CPUS_PER_TASK SLURM_TRES_PER_TASK
+unset SLURM_GPUS_PER_TASK SLURM_GPU_BIND SLURM_TRES_BIND
 said=$(srun --nodes="$SLURM_JOB_NUM_NODES" --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --whole --cpu-bind=none \
     --mpi=none --kill-on-bad-exit --quiet {skep} worker --slurm-for {job} --server {server}{paths} 2>&1) && exit
 causes=$(for sign in '^skep: ' 'execve|not found' error; do printf '%s\n' "$said" | grep -E "$sign"; done)
