@@ -98,7 +98,7 @@ async fn read_parts(
             "file" => read_file(upload, part).await?,
             "manifest" if manifest.is_none() => manifest = Some(read_list(upload, part).await?),
             "environment" if new.is_none() => {
-                new = Some(parse_request(read_text(part).await?.as_bytes())?)
+                new = Some(parse_request(read_text(part).await?.as_bytes())?);
             }
             other => {
                 return Err(Error::invalid(format!(

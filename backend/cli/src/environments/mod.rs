@@ -69,9 +69,8 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<Exi
         Command::Publish { name } => publish(client, &name, true, as_json).await?,
         Command::Withdraw { name } => publish(client, &name, false, as_json).await?,
         Command::Delete { name } => {
-            client
-                .delete_environment(find(client, &name).await?)
-                .await?
+            let id = find(client, &name).await?;
+            client.delete_environment(id).await?;
         }
     }
     Ok(ExitCode::SUCCESS)

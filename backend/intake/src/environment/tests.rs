@@ -274,12 +274,18 @@ fn a_compiled_project_gets_its_requirements_only_if_it_runs_python() {
 
     let with_plot = r#"{"command": "mpirun ./heat && python3 plot.py"}"#;
     assert_eq!(chosen(with_plot, files).unwrap(), "requirements.txt");
-    let with_libraries: Files = &[
-        ("heat.c", MAIN),
-        ("environment.yml", b"dependencies: [gsl]"),
-    ];
+}
+
+#[test]
+fn without_micromamba_an_environment_file_gives_way_where_it_can() {
+    let conda: (&str, &[u8]) = ("environment.yml", b"dependencies: [gsl]");
+    assert_eq!(chosen("{}", &[("heat.c", MAIN), conda]), None);
     assert_eq!(
-        chosen(FIND_MAIN, with_libraries).unwrap(),
+        chosen("{}", &[("a.py", b""), conda]).unwrap(),
         "environment.yml"
+    );
+    assert_eq!(
+        chosen("{}", &[("a.py", b""), conda, ("requirements.txt", b"six")]).unwrap(),
+        "requirements.txt"
     );
 }

@@ -71,7 +71,13 @@ pub fn plan(spec: &JobSpec, prepared: &Prepared, cluster: &Cluster) -> Result<Pl
     )?;
     let mut steps = launcher.choose_steps(main, kind)?;
 
-    let environment = environment::choose(spec, prepared, main, &steps)?;
+    let environment = environment::Chooser {
+        spec,
+        cluster,
+        main,
+        steps: &steps,
+    }
+    .choose(prepared)?;
     // The nodes' own Python is not the one that runs.
     steps.mpi_hints.mpi4py &= environment.wanted.is_none();
     steps.notes.extend(environment.notes);
