@@ -1,12 +1,11 @@
 // A page that a job serves tries to act as its user on the portal, and on the user's other notebook.
 
-import { chmod, copyFile, mkdir, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { readFile } from "node:fs/promises";
 
 import { type BrowserContext, expect, type Page } from "@playwright/test";
 
-import { type Cluster, PASSWORD, test } from "./cluster.ts";
-import { callApi, listOf, press } from "./steps.ts";
+import { PASSWORD, test } from "./cluster.ts";
+import { callApi, follow, listOf, press } from "./steps.ts";
 
 // Under this name the server is like another machine: browsers send it no Sec-Fetch headers.
 const MACHINE_NAME = "head.test";
@@ -18,13 +17,14 @@ test.use({
   },
 });
 
-/** Starts a notebook of grace's whose JupyterLab is a stand-in, and returns the job's id. */
-async function startNotebook(page: Page, cluster: Cluster): Promise<number> {
-  const home = join(cluster.folder, "server/homes/users/grace");
-  await mkdir(join(home, "bin"), { recursive: true });
-  await copyFile("tests/programs/hostile_jupyter.py", join(home, "bin/jupyter"));
-  await chmod(join(home, "bin/jupyter"), 0o755);
-  await writeFile(join(home, "ready"), "");
+/** Puts a stand-in for JupyterLab into grace's home folder. */
+async function installStandIn(page: Page): Promise<void> {
+  await callApi(page, "PUT", "home/files/bin/jupyter", await readFile("tests/programs/hostile_jupyter.py"));
+  const job = await callApi(page, "POST", "jobs", { in_place: true, command: "chmod +x bin/jupyter; touch ready" });
+  await callApi(page, "GET", `jobs/${job.id}?wait=60`);
+}
+
+async function startNotebook(page: Page): Promise<number> {
   const job = await callApi(page, "POST", "jobs", {
     notebook: true,
     environment: "none",
@@ -46,7 +46,7 @@ async function logIn(context: BrowserContext, portal: string, name: string): Pro
 async function openNotebook(portalPage: Page, id: number): Promise<Page> {
   await portalPage.goto(new URL(`/jobs/${id}`, portalPage.url()).href);
   const opened = portalPage.context().waitForEvent("page");
-  await portalPage.getByRole("main").getByText("Open", { exact: true }).click();
+  await follow(portalPage, "Open");
   const notebook = await opened;
   await expect(notebook.getByRole("heading", { name: "The job's page" })).toBeVisible();
   return notebook;
@@ -109,11 +109,15 @@ async function expectNoWayOut(portalPage: Page, hostile: Page, other: Page): Pro
   const otherOrigin = new URL(other.url()).origin;
   expect(new Set([portal, otherOrigin, new URL(hostile.url()).origin]).size).toBe(3);
 
-  const image = "/static/icon.svg";
-  expect(await hostile.evaluate(tryToUse, { origin: portal, socket: "/live/jobs", image })).toEqual([]);
-  expect(await hostile.evaluate(tryToUse, { origin: otherOrigin, socket: "/socket", image })).toEqual([]);
-  // The same attempts work from a page of the portal, so they have failed for the right reason.
-  expect(await portalPage.evaluate(tryToUse, { origin: portal, socket: "/live/jobs", image })).toHaveLength(4);
+  for (const [target, socket] of [
+    [portalPage, "/live/jobs"],
+    [other, "/socket"],
+  ] as const) {
+    const addresses = { origin: new URL(target.url()).origin, socket, image: "/static/icon.svg" };
+    expect(await hostile.evaluate(tryToUse, addresses)).toEqual([]);
+    // The same attempts work from the target's own page, so they have failed for the right reason.
+    expect(await target.evaluate(tryToUse, addresses)).toEqual(["read", "blind read", "socket", "image"]);
+  }
 
   const csrf = await portalPage.locator("input[name=csrf]").first().inputValue();
   await expectFormIsRefused(hostile, `${portal}/tokens`, { csrf, name: "stolen" });
@@ -137,7 +141,8 @@ function plant(hostile: Page, cookies: string[]): Promise<void> {
 test("a page that a job serves cannot act as its user", async ({ page, cluster, browser }) => {
   await cluster.createFirstAdmin(page);
   await callApi(page, "POST", "users", { name: "mallory", password: PASSWORD });
-  const ids = [await startNotebook(page, cluster), await startNotebook(page, cluster)] as const;
+  await installStandIn(page);
+  const ids = [await startNotebook(page), await startNotebook(page)] as const;
   const mallorysCookie = async () => {
     const form = new URLSearchParams({ name: "mallory", password: PASSWORD });
     const answer = await fetch(`${cluster.url}/login`, { method: "POST", body: form, redirect: "manual" });

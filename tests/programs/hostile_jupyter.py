@@ -41,6 +41,8 @@ class Handler(BaseHTTPRequestHandler):
             seen = {name.lower(): value for name, value in self.headers.items()}
             seen["connection"] = self.connection_number
             self.answer("application/json", json.dumps(seen).encode())
+        elif self.path.endswith(".svg"):
+            self.answer("image/svg+xml", b'<svg xmlns="http://www.w3.org/2000/svg"/>')
         elif self.path == "/endless":
             self.send_response(200)
             self.send_header("Transfer-Encoding", "chunked")

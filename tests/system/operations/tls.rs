@@ -161,14 +161,14 @@ fn a_notebooks_port_has_the_portals_certificate_and_both_have_protected_cookies(
         curl -c cookies -d 'name=ada&password=long+enough&repeat=long+enough' {setup_link}
         grep __Host-skep_session cookies
         export SKEP_URL={url} SKEP_PIN=$(cat server/tls/pin) SKEP_TOKEN=$({SKEP} admin token --data server)
-        until curl -f {url}/healthz; do sleep 0.05; done
-        {SKEP} run --in-place --command 'touch ready'
-        install {stand_in:?} server/homes/users/ada/jupyter
+        api() {{ curl -H "Authorization: Bearer $SKEP_TOKEN" {url}/api/v1/"$@"; }}
+        curl -f --retry 90 --retry-delay 1 {url}/healthz
+        api home/files/jupyter -T {stand_in:?}
+        {SKEP} run --in-place --command 'chmod +x jupyter; touch ready'
 
-        api() {{ curl -H "Authorization: Bearer $SKEP_TOKEN" -d "$2" {url}/api/v1/$1; }}
-        trap 'api jobs/2/cancel {{}}; {SKEP} wait 2 || true' EXIT
-        api jobs '{{"notebook": true, "environment": "none", "env": {{"PATH": "/home/ada"}}}}'
-        ticket=$(api jobs/2/notebook/ticket {{}} | grep -o 'https://[^"]*')
+        trap 'api jobs/2/cancel -X POST; api jobs/2?wait=90' EXIT
+        api jobs -d '{{"notebook": true, "environment": "none", "env": {{"PATH": "/home/ada"}}}}'
+        ticket=$(api jobs/2/notebook/ticket -X POST | grep -o 'https://[^"]*')
         curl -L -b cookies -c cookies $ticket | grep "The job's page"
         grep __Host-skep_notebook_2 cookies"#
     );

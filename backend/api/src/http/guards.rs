@@ -87,12 +87,14 @@ async fn isolate_from_other_origins(
     let headers = request.headers();
     let is_foreign_socket = headers.contains_key(header::UPGRADE)
         && has_foreign_origin(headers, engine.settings.public_url.as_ref());
-    if is_foreign_socket || is_embedded_elsewhere(headers) {
-        return refuse_foreign_origin();
-    }
-
+    let is_refused = is_foreign_socket || is_embedded_elsewhere(headers);
     let isolation = isolation_headers(headers);
-    let mut response = next.run(request).await;
+
+    let mut response = if is_refused {
+        refuse_foreign_origin()
+    } else {
+        next.run(request).await
+    };
     response.headers_mut().extend(isolation);
     response
 }
