@@ -111,7 +111,7 @@ fn what_is_not_a_package_is_refused_with_its_line() {
         ("--extra-index-url=https://example.org", "names an index"),
         ("numpy -i https://example.org", "names an index"),
         ("numpy --config-settings=a=b", "has an option"),
-        ("a; os_name == \"x --no-binary y\"", "has an option"),
+        ("a; os_name == \"x --no-binary y\"", "no valid marker"),
         ("a; os_name == \"${HOME}\"", "no valid marker"),
         ("numpy --hash=md5:00", "not sha256"),
         ("numpy=1.26.4=py311_0", "writes a version with =="),
