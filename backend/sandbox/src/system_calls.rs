@@ -61,22 +61,21 @@ const X32_BIT: i64 = 0x4000_0000;
 /// Installs the filter for the calling thread and all that it starts. A refused call fails with
 /// "Operation not supported".
 pub fn filter_system_calls() -> Result<(), seccompiler::Error> {
-    filter_except(&[])
+    filter(unconditional(REFUSED.iter().copied()))
 }
 
-/// Does what [`filter_system_calls`] does, but allows `fallocate`. NCCL, through which programs use
-/// several cards, sizes its shared memory with that call and has no fallback.
+/// Does what [`filter_system_calls`] does, but lets `fallocate` make a file longer. NCCL, through
+/// which programs use several cards, sizes its shared memory in that way and has no fallback.
 pub fn filter_system_calls_for_gpus() -> Result<(), seccompiler::Error> {
-    filter_except(&[libc::SYS_fallocate])
+    let mut rules = unconditional(REFUSED.iter().copied());
+    // Another mode could take room that the file's length does not show, and no quota would count.
+    let has_mode = SeccompCondition::new(1, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, 0)?;
+    rules.insert(libc::SYS_fallocate, vec![SeccompRule::new(vec![has_mode])?]);
+    filter(rules)
 }
 
-fn filter_except(allowed: &[libc::c_long]) -> Result<(), seccompiler::Error> {
-    let mut rules = unconditional(
-        REFUSED
-            .iter()
-            .copied()
-            .filter(|call| !allowed.contains(call)),
-    );
+/// Refuses the calls that match `rules`, with rare sockets and new user namespaces.
+fn filter(mut rules: Rules) -> Result<(), seccompiler::Error> {
     let other_family = other_socket_family()?;
     rules.insert(libc::SYS_socket, vec![other_family.clone()]);
     rules.insert(libc::SYS_socketpair, vec![other_family]);
