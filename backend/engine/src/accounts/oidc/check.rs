@@ -117,7 +117,8 @@ fn check_scopes(metadata: &CoreProviderMetadata, settings: &OidcSettings) -> Sig
     SignOnFinding::Good("The provider lists all that Skep asks for.".into())
 }
 
-/// Sends a code that no login gave. A provider looks at a code only once it has accepted the client.
+/// Sends a code that no login gave. A provider looks at a code only once it has accepted the
+/// client.
 async fn check_client(provider: &Provider, base_url: &str) -> SignOnFinding {
     let secrets = Tickets::new().secrets_of(&Tickets::issue("", now()));
     let callback = callback_url(base_url).expect("the address has been parsed before");

@@ -7,7 +7,7 @@ use crate::accounts::oidc::claims::Person;
 
 /// This leaves room for a number within the 64 characters of a name.
 const MAX_STEM_CHARS: usize = 56;
-/// `skep admin token` makes an account of this name, and users take one of the other for an admin's.
+/// These names would pass for the cluster's admin, and `skep admin token` needs the first.
 const RESERVED_NAMES: [&str; 2] = ["admin", "root"];
 
 pub(super) struct Candidate {
