@@ -131,10 +131,12 @@ async function expectNoWayOut(portalPage: Page, hostile: Page, other: Page): Pro
 }
 
 /** Has the job's page set cookies, as its own script could. */
-function plant(hostile: Page, cookies: string[]): Promise<void> {
+function plant(hostile: Page, cookies: string[]): Promise<string> {
   return hostile.evaluate((cookies) => {
     // biome-ignore lint/suspicious/noDocumentCookie: the Cookie Store API is not offered over plain HTTP.
     for (const cookie of cookies) document.cookie = cookie;
+    // Reading them waits until the browser has stored them all.
+    return document.cookie;
   }, cookies);
 }
 
@@ -177,7 +179,7 @@ test("a page that a job serves cannot act as its user", async ({ page, cluster, 
 
     // A login that has crowded the real one out is noticed.
     const crowd = Array.from({ length: 200 }, (_, index) => `c${index}=1; path=/`);
-    await plant(hostile, [...crowd, `${await mallorysCookie()}; path=/`]);
+    expect(await plant(hostile, [...crowd, `${await mallorysCookie()}; path=/`])).toContain("skep_session=");
     await portalPage.goto(`${portal}/files`);
     const warning = portalPage.getByRole("dialog", { name: "Are you mallory?" });
     await portalPage.keyboard.press("Escape");
