@@ -26,7 +26,7 @@ impl Slurm {
     }
 
     /// Starts a Slurm with nodes `n1` and `n2`, on the first two hosts. Each has two cores, and
-    /// files that stand in for two A100s and a T4.
+    /// devices that stand in for two A100s and a T4.
     pub fn on(lan: &Lan) -> Self {
         let nodes = "GresTypes=gpu\n\
              NodeName=n[1-2] NodeAddr=10.77.0.[11-12] CPUs=2 RealMemory=4000 \
@@ -140,9 +140,15 @@ SchedulerType=sched/builtin\n\
     fn declare_cards(&self) {
         let own = self.folder.path();
         let mut settings = String::new();
-        for (index, model) in ["a100", "a100", "t4"].into_iter().enumerate() {
+        // Slurm takes only real devices, and tells them apart by their numbers.
+        let cards = [
+            ("a100", "/dev/null"),
+            ("a100", "/dev/zero"),
+            ("t4", "/dev/full"),
+        ];
+        for (index, (model, device)) in cards.into_iter().enumerate() {
             let card = own.join(format!("card{index}"));
-            fs::write(&card, "").unwrap();
+            std::os::unix::fs::symlink(device, &card).unwrap();
             settings += &format!("Name=gpu Type={model} File={}\n", card.display());
         }
         fs::write(own.join("gres.conf"), settings).unwrap();

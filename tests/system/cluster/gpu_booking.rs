@@ -58,7 +58,7 @@ fn cards_are_booked_shown_kept_over_a_restart_and_accounted_for() {
     let row = rows.iter().find(|row| row["job"] == holder).unwrap();
     let cards_per_core = row["gpu_hours"].as_f64().unwrap() / row["core_hours"].as_f64().unwrap();
     assert!((cards_per_core - 2.0).abs() < 1e-6, "{row}");
-    assert_has(&admin.prints("usage"), "GPU-HOURS");
+    assert_has(admin.prints("usage"), "GPU-HOURS");
 }
 
 fn the_commands_show_cards(admin: &User, holder: i64) {
@@ -73,10 +73,10 @@ fn the_commands_show_cards(admin: &User, holder: i64) {
         ("pbsnodes", "gpus = 3"),
         (&format!("qstat -f {holder}"), "Resource_List.gpus = 2"),
     ] {
-        assert_has(&admin.prints(line), expected);
+        assert_has(admin.prints(line), expected);
     }
     assert_has(
-        &admin.get("/metrics").text(),
+        admin.get("/metrics").text(),
         "skep_node_gpus_booked{node=\"bee1\"} 2",
     );
 }
@@ -88,10 +88,10 @@ fn a_queue_limits_cards(admin: &User) {
         assert_ne!(code, 0);
         stderr
     };
-    assert_has(&refusal("h100:1"), "The most that one has is a100:2, t4:1.");
+    assert_has(refusal("h100:1"), "The most that one has is a100:2, t4:1.");
 
     admin.prints("queues set batch --max-gpus 1 --max-running-gpus 2");
-    assert_has(&refusal("2"), "more than queue \"batch\" gives a job (1)");
+    assert_has(refusal("2"), "more than queue \"batch\" gives a job (1)");
     admin.waits(
         admin.submit_spec(json!({"gpus": 1, "command": "true"})),
         "user_limit",

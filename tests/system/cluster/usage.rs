@@ -32,7 +32,7 @@ fn usage_adds_up_by_every_key_and_outlives_the_jobs() {
     let csv = admin.prints("usage --by job --user ada --csv");
     assert_has(
         csv,
-        "utilisation\n,1,\"'=1+1;'@x, \"\"é\"\"\",ada,physics,batch,1,",
+        "utilisation,gpu_hours\n,1,\"'=1+1;'@x, \"\"é\"\"\",ada,physics,batch,1,",
     );
 }
 

@@ -111,6 +111,9 @@ pub(crate) fn sbatch_options(
 /// Returns the script that starts a worker on each node. The nodes may share no disk with the
 /// server, so a worker's last words come back as the job's comment. `srun` may report a worker's
 /// exit before it passes those on.
+///
+/// Slurm fills in the lists of cards for each worker. If it does not, they stay empty, and the worker
+/// takes no card that may be another job's.
 pub(crate) fn worker_script(skep: &Path, job: JobId, token: &str, settings: &Settings) -> String {
     let quote = |path: &Path| {
         shlex::try_quote(&path.to_string_lossy())
@@ -139,6 +142,7 @@ pub(crate) fn worker_script(skep: &Path, job: JobId, token: &str, settings: &Set
 export SKEP_JOIN={token}
 unset SLURM_NTASKS SLURM_NPROCS SLURM_NTASKS_PER_NODE SLURM_CPUS_PER_TASK SLURM_TRES_PER_TASK
 unset SLURM_GPUS_PER_TASK SLURM_GPU_BIND SLURM_TRES_BIND
+export CUDA_VISIBLE_DEVICES= ROCR_VISIBLE_DEVICES=
 said=$(srun --nodes="$SLURM_JOB_NUM_NODES" --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --whole --cpu-bind=none \
     --mpi=none --kill-on-bad-exit --quiet {skep} worker --slurm-for {job} --server {server}{paths} 2>&1) && exit
 causes=$(for sign in '^skep: ' 'execve|not found' error; do printf '%s\n' "$said" | grep -E "$sign"; done)

@@ -297,7 +297,7 @@ impl Chunks {
                 Some(("mem", amount)) => bytes = size(amount, 1)?,
                 Some(("gpus" | "ngpus", number)) => gpus = Some(number.parse::<u32>().ok()?),
                 Some((name, model)) if GPU_MODEL_NAMES.contains(&name) => {
-                    self.gpu_model = Some(model.parse().ok()?)
+                    self.gpu_model = Some(model.parse().ok()?);
                 }
                 Some(("host" | "vnode", name)) => self.hosts.push(name.into()),
                 None => self.properties.push(part.into()),
