@@ -67,15 +67,21 @@ __attribute__((constructor)) static void on_load(void) {
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
 }
 
-/* Python loads MPI privately, where only the caller can see it. */
+/* Python loads MPI privately, where only the caller can see it. After a tail call, the caller seems
+ * to be Python itself, so the library that has led to MPI before is asked too. */
 void *find_real(const char *name, const void *caller) {
+    static void *_Atomic sees_mpi;
+
     void *found = dlsym(RTLD_NEXT, name);
     Dl_info info;
     if (!found && dladdr(caller, &info)) {
         void *library = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
         found = library ? dlsym(library, name) : NULL;
+        if (found && !sees_mpi && strstr(name, "MPI_")) {
+            sees_mpi = library;
+        }
     }
-    return found;
+    return found || !sees_mpi ? found : dlsym(sees_mpi, name);
 }
 
 static _Noreturn void mark_and_exit(const char *what, int code);

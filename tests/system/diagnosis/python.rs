@@ -53,3 +53,19 @@ fn the_command_leaves_out_mpiruns_report_and_links_to_the_examples() {
     assert!(!errors.contains("Primary job"), "{errors}");
     assert_has(cluster.admin.log(1), "Primary job");
 }
+
+/// conda-forge's mpi4py ends MPI in this way.
+#[test]
+fn a_privately_loaded_library_may_end_mpi_with_a_tail_call() {
+    let library = "#include <mpi.h>\nvoid begin(void) { if (MPI_Init(0, 0)) __builtin_trap(); }\nvoid end(void) { MPI_Finalize(); }";
+    let script = "import ctypes\nmpi = ctypes.CDLL('./a.so')\nmpi.begin()\nmpi.end()";
+    let line =
+        "mpicc -O2 -foptimize-sibling-calls -shared -fPIC a.c -o a.so && mpirun python3 -u a.py";
+
+    let cluster = Cluster::start();
+    let id = cluster.admin.submit_texts(
+        json!({"command": line, "build": "true"}),
+        &[("a.c", library), ("a.py", script)],
+    );
+    cluster.admin.ends(id, "completed");
+}
