@@ -94,7 +94,7 @@ fn solve_and_fetch(
         .arg(root)
         .arg("--prefix")
         .arg(root.join("unused"));
-    // micromamba also writes to the home folder, which has only the node's credentials.
+    // The home folder is in memory, so what micromamba would keep there goes to the disk.
     command
         .env("XDG_CACHE_HOME", PRIVATE)
         .env("TMPDIR", PRIVATE);

@@ -30,7 +30,7 @@ pub(super) struct LocalPaths<'a> {
     copies: usize,
 }
 
-pub(super) fn in_sandbox(path: &Path) -> PathBuf {
+fn in_sandbox(path: &Path) -> PathBuf {
     Path::new(SHOWN_BENEATH).join(path.strip_prefix("/").unwrap_or(path))
 }
 
@@ -67,19 +67,22 @@ impl<'a> LocalPaths<'a> {
         Ok(in_sandbox(&path).display().to_string())
     }
 
-    /// Shows a file or a folder, if it exists.
-    pub fn show(&mut self, path: &Path) -> anyhow::Result<()> {
-        let target = in_sandbox(path);
-        if !path.exists()
-            || self
+    /// Shows a file or a folder at `target`, if it exists.
+    pub fn show_at(&mut self, path: &Path, target: PathBuf) -> anyhow::Result<()> {
+        if path.exists()
+            && !self
                 .shown
                 .iter()
                 .any(|shown| target.starts_with(&shown.target))
         {
-            return Ok(());
+            let shown = self.make_reachable(path, target)?;
+            self.shown.push(shown);
         }
-        let shown = self.make_reachable(path, target)?;
-        self.shown.push(shown);
+        Ok(())
+    }
+
+    fn show(&mut self, path: &Path) -> anyhow::Result<()> {
+        self.show_at(path, in_sandbox(path))?;
 
         // A mirror of PyPI has its pages in one folder, and its files in the next.
         if path.ends_with("simple") {

@@ -9,13 +9,14 @@ mod pip;
 pub(crate) mod secrets;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use skep_model::{EnvironmentTools, Recipe};
+use skep_sandbox::TEMPORARY_DIR;
 
 use super::NODE_PYTHON;
 use crate::TaskFolder;
@@ -37,7 +38,8 @@ const PATH_VARIABLES: [&str; 5] = [
     "CURL_CA_BUNDLE",
     "NETRC",
 ];
-/// The programs look for passwords and tokens at these places in a home folder.
+/// The programs look for passwords and tokens at these places in a home folder. That of the
+/// sandbox is its folder for temporary files.
 const CREDENTIAL_FILES: [&str; 3] = [".netrc", ".mamba/auth", ".continuum/anaconda-client/tokens"];
 
 const DESCRIBE_PYTHON: &str = "import sys; from importlib.util import find_spec; \
@@ -115,12 +117,8 @@ impl BuildTools {
 
         if let Some(home) = env::home_dir() {
             for name in CREDENTIAL_FILES {
-                paths.show(&home.join(name))?;
+                paths.show_at(&home.join(name), Path::new(TEMPORARY_DIR).join(name))?;
             }
-            self.variables.insert(
-                "HOME".into(),
-                local_paths::in_sandbox(&home).display().to_string(),
-            );
         }
         Ok(())
     }
