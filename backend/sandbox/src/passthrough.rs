@@ -13,7 +13,7 @@ use std::process::Command;
 use rustix::fs::{AtFlags, Mode, OFlags};
 
 use crate::bubblewrap::{Sandbox, VAR_TMP};
-use crate::paths::TEMPORARY_DIR;
+use crate::paths::{HOME, SCRATCH_DIR, TEMPORARY_DIR, WORK_DIR};
 use crate::users::become_job_user;
 
 const OTHERS_READ_WRITE: u32 = 0o006;
@@ -76,7 +76,7 @@ impl Sandbox<'_> {
             let Ok(source) = software.source.canonicalize() else {
                 continue;
             };
-            if !is_within(&software.target, &shown) {
+            if !is_within(&software.target, &shown) && !self.has_own(&software.target) {
                 let target = self.behind_links(&software.target);
                 command
                     .arg("--ro-bind")
@@ -139,6 +139,19 @@ impl Sandbox<'_> {
                 })
             })
             .collect()
+    }
+
+    /// Returns whether the path is in one of the sandbox's own folders, such as its user's home. A
+    /// mount there would fail, or would leave an empty folder behind.
+    fn has_own(&self, path: &Path) -> bool {
+        let mapped = self.mapped.iter().map(|folder| folder.target.as_path());
+        let scratch = self.scratch.map(|_| Path::new(SCRATCH_DIR));
+        let mut folders = ["/etc", HOME, WORK_DIR]
+            .into_iter()
+            .map(Path::new)
+            .chain(scratch)
+            .chain(mapped);
+        folders.any(|folder| path.starts_with(folder))
     }
 
     /// Returns each path at which the sandbox finds `file` through the `shown` folders.

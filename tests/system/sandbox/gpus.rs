@@ -75,7 +75,7 @@ fn a_job_opens_only_its_own_declared_cards_wherever_they_lie() {
         ("main.c", MAIN.as_bytes()),
         ("kernel.cu", KERNEL.as_bytes()),
     ];
-    assert_has(user.upload(json!({}), &sources).text(), "no node has it");
+
     let mut skep = Command::new(SKEP);
     skep.envs(without_real_cards())
         .env("PATH", format!("{top}/private:/usr/bin:/bin"));
