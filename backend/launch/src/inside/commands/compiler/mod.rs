@@ -124,7 +124,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         }
     }
     let mut checks = None;
-    if is_query(&given) {
+    if is_query(&given) || wrapper.is_compiling_for_nvcc(&given) {
         command.args(given);
     } else {
         wrapper.note_if_standing_in(&called);
@@ -168,6 +168,16 @@ fn is_query(given: &[OsString]) -> bool {
 }
 
 impl Wrapper {
+    /// Before nvcc links a Fortran program, it has that wrapper compile some C++ of its own. GCC would
+    /// warn of each of our flags for Fortran.
+    fn is_compiling_for_nvcc(&self, given: &[OsString]) -> bool {
+        let has_nvccs_file = given
+            .iter()
+            .any(|word| word.to_string_lossy().contains("/tmpxft_"));
+        let is_compiling = given.iter().any(|word| word == "-c" || word == "-E");
+        self.language == CompiledLanguage::Fortran && has_nvccs_file && is_compiling
+    }
+
     fn note_if_standing_in(&self, called: &Path) {
         let name = called.file_name().unwrap_or_default().to_string_lossy();
         if self.language.other_sites_compilers().contains(&&*name) {
