@@ -48,7 +48,9 @@ test("cells run mpirun on two nodes in JupyterLab, until it is shut down", async
   await fill(page, { Nodes: "2" });
   await press(page, "Start");
   await page.locator(".jp-DirListing-item", { hasText: "lab.ipynb" }).dblclick({ timeout: 400_000 });
-  await expect(page.frameLocator("[title='Time left']").locator("body")).toContainText(/Time left: 5\d min/);
+  const timeLeft = page.frameLocator("[title='Time left']");
+  await expect(timeLeft.locator("body")).toContainText(/Time left: 5\d min/);
+  await timeLeft.getByRole("link", { name: "Extend" }).click({ trial: true });
   expect(JSON.parse(await page.locator("#jupyter-config-data").innerText()).token).toBe("");
 
   await expect(page.locator(".jp-Notebook-ExecutionIndicator")).toHaveAttribute("data-status", "idle");

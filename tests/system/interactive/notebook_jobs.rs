@@ -8,10 +8,15 @@ use crate::harness::{Cluster, User, assert_has, source};
 /// This does what cells would do, and shows that it is in use until it has finished.
 const BUSY_JUPYTER: &str = r#"#!/bin/bash
 while sleep 0.2; do touch "$SKEP_ACTIVITY_FILE"; done &
+toucher=$!
 mpirun false > /dev/null 2>&1; echo "failed with $?"
 mpirun python3 stuck.py receive
 python3 -c 'from mpi4py import MPI; import os; os.system("mpirun hostname | sort | xargs")'
-kill $!
+mpirun -n 1 sleep 700 &
+until rank=$(pgrep -fx 'sleep 700'); do sleep 0.05; done
+kill -KILL $(pgrep -P $!)
+while [ -e /proc/$rank ]; do sleep 0.05; done
+kill $toucher
 exec sleep 600
 "#;
 
@@ -60,7 +65,7 @@ fn the_command_starts_a_notebook_or_finds_it_and_each_end_is_explained() {
     let first_link = user.prints(&format!("notebook {flags}"));
     assert_has(&first_link, "/notebook-tickets/");
     assert_ne!(user.prints("notebook"), first_link);
-    assert_eq!(user.list("/api/v1/jobs?notebook=true").len(), 1);
+    assert_eq!(user.list("jobs?notebook=true").len(), 1);
     save(&user, "code-1", "0");
     assert_has(
         &user.ends(1, "completed")["outcome"]["message"],

@@ -17,7 +17,7 @@ from tornado.ioloop import PeriodicCallback
 ACTIVITY_CHECK_INTERVAL_MS = 500
 # Skep's proxy answers this path itself. The frame lies over the empty end of the menu bar.
 TIME_LEFT_FRAME = """<iframe src="/skep-time-left" title="Time left" style="position: fixed; top: 0;
-right: 0; z-index: 1; width: 240px; height: 26px; border: 0; color-scheme: light"></iframe>"""
+right: 0; z-index: 100; width: 240px; height: 26px; border: 0; color-scheme: light"></iframe>"""
 
 
 class ActivityReporter:
@@ -99,8 +99,8 @@ c = get_config()
 c.ServerApp.identity_provider_class = ProxyIdentityProvider
 c.ServerApp.base_url = "/"
 c.ServerApp.cookie_secret = os.urandom(32)
-c.ServerApp.log_level = "WARN"
-c.LabApp.log_level = "WARN"
+c.ServerApp.log_level = "ERROR"
+c.LabApp.log_level = "ERROR"
 c.ServerApp.open_browser = False
 c.LabApp.open_browser = False
 # The proxy has checked the host's name already.

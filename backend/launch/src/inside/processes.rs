@@ -66,8 +66,17 @@ pub(super) fn has_launch() -> bool {
 
 /// Returns the ranks on this node, with all that they have started.
 pub(super) fn ranks() -> Vec<Pid> {
+    ranks_beneath(|_| true)
+}
+
+/// Returns those of the [`ranks`] whose launcher has gone.
+pub(super) fn abandoned_ranks() -> Vec<Pid> {
+    ranks_beneath(|wrapper| wrapper.parent == Some(Pid::INIT))
+}
+
+fn ranks_beneath(is_chosen: impl Fn(&Process) -> bool) -> Vec<Pid> {
     let mut others = living();
-    let wrappers = others.extract_if(.., |process| process.name == RANK);
+    let wrappers = others.extract_if(.., |process| process.name == RANK && is_chosen(process));
     let mut parents: Vec<Pid> = wrappers.map(|wrapper| wrapper.pid).collect();
 
     let mut ranks = Vec::new();

@@ -11,7 +11,7 @@ use super::runtime::NotebookSetup;
 use super::{Setup, in_place, shell_command};
 use crate::Assignment;
 use crate::batch::file_names::{JobNames, PatternValues};
-use crate::batch::{BatchJob, NODE_FILE};
+use crate::batch::{BatchJob, GPU_FILE, NODE_FILE};
 use crate::helpers::{RANK, TERMINALS};
 use crate::image::{BASH_FUNCTIONS, BIN};
 
@@ -92,7 +92,7 @@ impl Setup {
         match (task.interaction, launch) {
             (Interaction::TypedInput, _) => self.takes_typed_input = true,
             (Interaction::Terminal, Launch::Shell(line)) => {
-                terminals.main_line = Some(line.clone())
+                terminals.main_line = Some(line.clone());
             }
             (Interaction::Notebook, _) => {
                 terminals.notebook = Some(NotebookSetup {
@@ -211,6 +211,9 @@ impl Setup {
         };
         let variables = job.variables(batch.dialect);
         self.files.push((NODE_FILE.into(), job.node_file()));
+        if job.gpus() > 0 {
+            self.files.push((GPU_FILE.into(), job.gpu_file()));
+        }
 
         let values = PatternValues {
             job: &runtime.job,

@@ -96,6 +96,10 @@ impl Notebook {
             return Some(if was_idle { 0 } else { exit_code(status) });
         }
 
+        // To interrupt a cell, IPython sends several signals at once. Open MPI's launcher then exits
+        // without ending this node's ranks, which would keep their cores busy.
+        processes::signal_each(&processes::abandoned_ranks(), Signal::KILL);
+
         if let Some(dismissed_at) = state.dismissed_at {
             if dismissed_at.elapsed() > SHUTDOWN_GRACE {
                 let _ = state.jupyter.kill();
