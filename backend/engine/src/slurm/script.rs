@@ -112,7 +112,8 @@ pub(crate) fn sbatch_options(
 /// server, so a worker's last words come back as the job's comment. `srun` may report a worker's
 /// exit before it passes those on.
 ///
-/// Slurm fills in the lists of cards for each worker. If it does not, they stay empty, and the worker
+/// A worker is one task, so the step asks for the job's total of cards in place of those of a task.
+/// Slurm then fills in each worker's lists of cards. If it does not, they stay empty, and the worker
 /// takes no card that may be another job's.
 pub(crate) fn worker_script(skep: &Path, job: JobId, token: &str, settings: &Settings) -> String {
     let quote = |path: &Path| {
@@ -140,6 +141,7 @@ pub(crate) fn worker_script(skep: &Path, job: JobId, token: &str, settings: &Set
     format!(
         r#"#!/bin/sh
 export SKEP_JOIN={token}
+[ -z "$SLURM_GPUS_PER_TASK" ] || export SLURM_GPUS=$((${{SLURM_GPUS_PER_TASK##*:}} * SLURM_NTASKS))
 unset SLURM_NTASKS SLURM_NPROCS SLURM_NTASKS_PER_NODE SLURM_CPUS_PER_TASK SLURM_TRES_PER_TASK
 unset SLURM_GPUS_PER_TASK SLURM_GPU_BIND SLURM_TRES_BIND
 export CUDA_VISIBLE_DEVICES= ROCR_VISIBLE_DEVICES=

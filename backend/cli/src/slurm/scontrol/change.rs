@@ -294,7 +294,7 @@ fn read_job_settings(words: &[String]) -> anyhow::Result<Action> {
                 changes.hosts = Some(parse_host_list(value).unwrap_or_default());
             }
             "gres" | "trespernode" => {
-                changes.gpus = Some(parse_gres(value)?.gpus.ok_or_else(|| unsupported(word))?)
+                changes.gpus = Some(parse_gres(value)?.gpus.ok_or_else(|| unsupported(word))?);
             }
             "dependency" => changes.depends_on = Some(parse_dependencies(value)?),
             "starttime" => changes.earliest_start = Some(parse_time(value, &Zoned::now())?),
