@@ -43,7 +43,9 @@ fn an_environment_is_made_used_published_and_deleted_by_its_name() {
     );
     assert_has(as_ada("environments list").1, "six, idna");
     assert_has(as_ada("environments show lab").1, "\nidna ");
-    assert_has(as_ada("run main.py --environment lab").1, "/environment/");
+    let (code, output, log) = as_ada("run main.py --environment lab");
+    assert_eq!(code, 0, "{log}");
+    assert_has(output, "/environment/");
     assert_has(
         as_ada("environments delete lab").2,
         "Only an environment's owner",

@@ -166,9 +166,19 @@ impl TaskFiles {
             .await;
         }
         let job = job_of_task(&self.store, node, task).await?;
+        // A small environment comes together with the job's own files, and may be another user's.
+        let archive = job
+            .plan
+            .task_environment()
+            .map(|environment| &environment.archive.digest);
+        let own: Vec<Digest> = digests
+            .iter()
+            .filter(|digest| Some(*digest) != archive)
+            .cloned()
+            .collect();
         if !self
             .store
-            .contents_new_to(job.storage_owner(), &digests)
+            .contents_new_to(job.storage_owner(), &own)
             .await?
             .is_empty()
         {
