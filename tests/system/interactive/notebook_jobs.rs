@@ -14,7 +14,8 @@ mpirun python3 stuck.py receive
 python3 -c 'from mpi4py import MPI; import os; os.system("mpirun hostname | sort | xargs")'
 mpirun -n 1 sleep 700 &
 until rank=$(pgrep -fx 'sleep 700'); do sleep 0.05; done
-kill -KILL $(pgrep -P $!)
+wrapper=$(ps -o ppid= -p $rank)
+kill -KILL $(ps -o ppid= -p $wrapper)
 while [ -e /proc/$rank ]; do sleep 0.05; done
 kill $toucher
 exec sleep 600
@@ -28,7 +29,7 @@ fn install_jupyter(user: &User, script: &str) {
 
 #[test]
 fn a_notebook_outlasts_its_launches_and_ends_when_idle() {
-    let cluster = Cluster::with_workers(2, "notebook_idle_time = \"4s\"");
+    let cluster = Cluster::with_workers(2, "notebook_idle_time = \"6s\"");
     let user = cluster.user("ada");
     save(&user, "stuck.py", &source("stuck.py"));
     install_jupyter(&user, BUSY_JUPYTER);
@@ -36,7 +37,7 @@ fn a_notebook_outlasts_its_launches_and_ends_when_idle() {
     let id = user.submit_spec(spec);
 
     let job = user.ends(id, "completed");
-    assert_has(&job["outcome"]["message"], "after being idle for 4 s");
+    assert_has(&job["outcome"]["message"], "after being idle for 6 s");
     let log = user.log(id);
     assert_has(&log, "failed with 1");
     assert_has(&log, "Skep has stopped these ranks. Deadlock");
