@@ -6,6 +6,7 @@ use skep_model::{FilePath, JobSpec};
 
 use super::{Kind, Project, any_uses_mpi4py, binary, paths_of};
 use crate::builds::build_files::{self, is_build_file, is_cmake_output};
+use crate::environment::is_own_file;
 use crate::error::{Result, ambiguous};
 use crate::{Input, batch};
 
@@ -73,7 +74,13 @@ impl<'a> Project<'a> {
             return ambiguous(&format!("several {what}"), "main", paths_of(&found));
         };
 
-        if self.inputs.len() > 1 {
+        if self
+            .inputs
+            .iter()
+            .filter(|input| !is_own_file(&input.path))
+            .count()
+            > 1
+        {
             notes.push(format!(
                 "Skep started from \"{}\". To start from another file, give that as \"main\".",
                 only.path
