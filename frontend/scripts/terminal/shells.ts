@@ -11,6 +11,7 @@ interface Shell {
   id: number;
   node: string;
   folder: string;
+  environment: string | null;
   opened_at: string;
 }
 
@@ -21,6 +22,8 @@ export class ShellTerminal {
   private readonly pane: Pane;
   /** New shells start in this folder. It is empty for the home folder. */
   private readonly folder: string;
+  /** New shells have the software environment of this name, unless it is empty. */
+  private readonly environment: string;
   /** The browser keeps the shell that was last shown for the folder under this key, so that visits do not pile up shells. */
   private readonly lastShellKey: string;
   private shells: Shell[] = [];
@@ -30,7 +33,8 @@ export class ShellTerminal {
   constructor(private readonly section: HTMLElement) {
     this.pane = new Pane(section);
     this.folder = section.dataset.folder ?? "";
-    this.lastShellKey = `shell\n${section.dataset.user}\n${this.folder}`;
+    this.environment = section.dataset.environment ?? "";
+    this.lastShellKey = `shell\n${section.dataset.user}\n${this.folder}\n${this.environment}`;
   }
 
   start(): void {
@@ -72,7 +76,7 @@ export class ShellTerminal {
   }
 
   private async open(): Promise<Shell> {
-    const body = JSON.stringify({ folder: this.folder || undefined });
+    const body = JSON.stringify({ folder: this.folder || undefined, environment: this.environment || undefined });
     const shell = await requestJson<Shell>("POST", SHELLS_PATH, { body });
     this.shells.push(shell);
     localStorage.setItem(this.lastShellKey, identity(shell));
@@ -98,8 +102,8 @@ export class ShellTerminal {
   private show(shell: Shell): void {
     this.shown = shell.id;
     setQueryParameters({ shell: String(shell.id) });
-    // Whoever asks for a certain folder must not get a shell that has started in another.
-    if (this.folder === "") localStorage.setItem(this.lastShellKey, identity(shell));
+    // Whoever asks for a certain folder or environment must not get a shell that has another.
+    if (this.folder === "" && this.environment === "") localStorage.setItem(this.lastShellKey, identity(shell));
     this.drawTabs();
 
     const whyGone = async (): Promise<string | undefined> => {
@@ -135,6 +139,7 @@ export class ShellTerminal {
     const tab = createElement("a", "", `${shell.id}: ${shell.folder.split("/").at(-1)}`);
     tab.href = address.href;
     tab.title = `Started in ${shell.folder}, on ${shell.node}`;
+    if (shell.environment) tab.append(` (${shell.environment})`);
     if (shell.id === this.shown) tab.ariaCurrent = "true";
     tab.addEventListener("click", (event) => {
       if (event.ctrlKey || event.metaKey || event.shiftKey) return;

@@ -45,6 +45,9 @@ pub struct ShellOptions {
     /// Start in this folder of your home folder.
     #[arg(long, conflicts_with = "job")]
     folder: Option<String>,
+    /// Work in this named software environment.
+    #[arg(long, value_name = "NAME", conflicts_with = "job")]
+    environment: Option<String>,
 }
 
 #[derive(clap::Subcommand)]
@@ -62,7 +65,16 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<Exi
     let code = match command {
         Command::Shell(options) => match options.job {
             Some(job) => enter_job(client, job, options.node, options.session).await?,
-            None => open_shell(client, options.folder).await?,
+            None => {
+                open_shell(
+                    client,
+                    NewShell {
+                        folder: options.folder,
+                        environment: options.environment,
+                    },
+                )
+                .await?
+            }
         },
         Command::Shells {
             action: Some(ShellsAction::Attach { shell }),
@@ -100,8 +112,8 @@ pub(crate) async fn attach_to_job(client: &Client, job: JobId) -> anyhow::Result
     ))
 }
 
-async fn open_shell(client: &Client, folder: Option<String>) -> anyhow::Result<u8> {
-    let shell = client.open_shell(&NewShell { folder }).await?;
+async fn open_shell(client: &Client, request: NewShell) -> anyhow::Result<u8> {
+    let shell = client.open_shell(&request).await?;
     let attach = async {
         Session::new(client, TerminalHost::Shell(shell.id), Ownership::Owned)?
             .run()

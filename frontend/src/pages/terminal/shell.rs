@@ -13,6 +13,7 @@ use crate::web::session::Visitor;
 struct ShellPage {
     visitor: Visitor,
     folder: String,
+    environment: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -20,11 +21,14 @@ struct ShellPage {
 pub(super) struct ShellQuery {
     /// The folder in which a new shell starts.
     folder: String,
+    /// The name of the software environment that a new shell has.
+    environment: String,
 }
 
 pub(super) async fn show(visitor: Visitor, Query(query): Query<ShellQuery>) -> Response {
     html_with_inline_styles(&ShellPage {
         visitor,
         folder: query.folder,
+        environment: query.environment,
     })
 }
