@@ -1,5 +1,6 @@
 //! Tests of the queue, and what they share.
 
+mod environments;
 mod grading;
 mod orders;
 mod running;

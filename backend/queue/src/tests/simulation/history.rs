@@ -155,23 +155,31 @@ impl History {
     }
 
     fn submit(&mut self) {
+        let builder = if self.random.bool() {
+            self.latest_builder()
+        } else {
+            None
+        };
+        // The node with the cards may be the one that takes no environments.
+        let gpus = if builder.is_none() {
+            self.any_gpu_request()
+        } else {
+            None
+        };
         let spec = JobSpec {
             ranks: Some(self.random.u32(1..=5)),
             command: Some("true".into()),
             build: (self.random.u32(..3) == 0).then(|| "make".into()),
             array: (self.random.u32(..6) == 0).then(|| "1-5".into()),
             requeue: Some(self.random.bool()),
-            gpus: self.any_gpu_request(),
+            gpus,
             ..JobSpec::default()
         };
         let in_place = (self.random.u32(..4) == 0).then(|| InPlace {
             folder: "/home/ada".into(),
             builds_on_copy: false,
         });
-        let mut builder = None;
-        if spec.gpus.is_none() && self.random.bool() {
-            builder = self.latest_builder();
-        }
+
         let id = submit_adjusted(&mut self.queue, 1, spec, |plan| {
             if let Some(builder) = builder {
                 environments::wait_for(plan, builder);
