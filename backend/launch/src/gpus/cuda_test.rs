@@ -37,7 +37,7 @@ fn try_cards(runtime: &Runtime) -> anyhow::Result<()> {
     let mut faults = Vec::new();
     match found {
         Ok(found) if found < expected => {
-            faults.push(format!("CUDA finds {found} of the {expected} cards"))
+            faults.push(format!("CUDA finds {found} of the {expected} cards"));
         }
         Ok(_) => {}
         Err(fault) => faults.push(fault.to_string()),
