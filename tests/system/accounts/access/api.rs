@@ -107,7 +107,8 @@ const ROUTES: &[Row] = &[
     ("GET /api/v1/environments", [401, 200, 200, 200]),
     ("POST /api/v1/environments", [401, 422, 422, 422]),
     ("GET /api/v1/environments/{id}", [401, 404, 200, 200]),
-    ("PATCH /api/v1/environments/{id}", [401, 404, 403, 409]),
+    // The owner teaches a course, and so may publish an environment once it is built.
+    ("PATCH /api/v1/environments/{id}", [401, 404, 409, 409]),
     ("DELETE /api/v1/environments/{id}", [401, 404, 204, 204]),
     ("GET /api/v1/templates", [401, 200, 200, 200]),
     ("POST /api/v1/templates", [401, 201, 201, 201]),
