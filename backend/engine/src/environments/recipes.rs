@@ -84,7 +84,7 @@ impl Source {
                 // These come with the archive, which cannot change.
                 (Installer::Conda, _) if recipe.conda.is_empty() => {}
                 (Installer::Conda, Some(build)) => {
-                    recipe.conda.push(format!("{name}={version}={build}"))
+                    recipe.conda.push(format!("{name}={version}={build}"));
                 }
                 (Installer::Conda, None) => recipe.conda.push(format!("{name}=={version}")),
                 (Installer::Pip, _) if PIPS_OWN_PACKAGES.contains(&name.as_str()) => {}
