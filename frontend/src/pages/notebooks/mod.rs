@@ -8,7 +8,7 @@ use axum::routing::get;
 use skep_api::TicketRequest;
 use skep_engine::Engine;
 use skep_model::spec::Field;
-use skep_model::{JobSpec, Queue, User};
+use skep_model::{JobSpec, Queue, User, parse_duration};
 use skep_protocol::rest::{Job, JobFilter};
 
 use crate::pages::environments::EnvironmentNames;
@@ -66,6 +66,10 @@ impl StartPage<'_> {
         let input = self.form.input(field);
         match field.name {
             "environment" => self.environments.offer_in(input).placeholder("the default"),
+            "time" => Input {
+                value: in_larger_units(&input.value),
+                ..input
+            },
             "queue" => queue_select(input, &self.queues).class(""),
             "from" => Input {
                 label: "Start in",
@@ -78,6 +82,15 @@ impl StartPage<'_> {
 
     fn time_left(&self, job: &Job) -> Option<TimeLeft> {
         TimeLeft::of(job, &self.visitor.form_tokens)
+    }
+}
+
+/// A spec's time limit comes back as `7200s`, which its owner had typed as `2h`.
+fn in_larger_units(time: &str) -> String {
+    match parse_duration(time) {
+        Ok(length_s) if length_s % 3600 == 0 => format!("{}h", length_s / 3600),
+        Ok(length_s) if length_s % 60 == 0 => format!("{}m", length_s / 60),
+        _ => time.to_owned(),
     }
 }
 

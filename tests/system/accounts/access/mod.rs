@@ -197,7 +197,7 @@ impl Fixture {
                 .replace("{kind}/{name}", "user/bob");
             let only_reads = match template.rsplit('/').next().unwrap() {
                 "save" | "edit" => true,
-                "shares" => false,
+                "shares" | "notebook" => false,
                 // The page has only a heading unless its socket opens.
                 "terminal" => !path.starts_with("/api"),
                 _ => method == "GET",
