@@ -109,6 +109,7 @@ pub(super) fn reason(job: &JobRecord) -> &'static str {
         WaitReason::Cores | WaitReason::Memory | WaitReason::Gpus => "Resources",
         WaitReason::Nodes => "ReqNodeNotAvail",
         WaitReason::Reservation => "Reservation",
+        WaitReason::UserLimit if job.gpus > 0 => "QOSMaxGRESPerUser",
         WaitReason::UserLimit => "QOSMaxCpuPerUserLimit",
         WaitReason::ArrayLimit => "JobArrayTaskLimit",
         WaitReason::EarliestStart => "BeginTime",

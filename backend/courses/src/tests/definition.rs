@@ -332,3 +332,14 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_check_asks_for_gpus_by_a_number_or_with_a_model() {
+    for (keys, words) in [
+        ("gpus = 1", "1 GPU a node"),
+        ("gpus = 'A100:2'", "2 a100 GPUs a node"),
+    ] {
+        assert!(super::check(keys).describe()[0].contains(words), "{keys}");
+    }
+    assert_eq!(super::check("gpus = 0").gpus, None);
+}
