@@ -91,6 +91,11 @@ fn an_environment_with_its_own_python_and_mpi_runs_across_nodes() {
         ("a.py", USES_MPI4PY),
     ];
     let id = user.submit_texts(json!({"ranks": 2, "nodes": 2, "command": line}), &files);
+    // The build is the slowest step, so it gets a wait of its own.
+    user.ends(
+        user.job(id)["environment"]["build_job"].as_i64().unwrap(),
+        "completed",
+    );
     let job = user.ends(id, "completed");
 
     let packages = job["environment"]["packages"].as_array().unwrap();
