@@ -67,10 +67,11 @@ impl StatusPage {
                 Problem::new(StatusCode::GONE, "notebook_ended", cause),
             ),
             Refusal::BadAnswer => {
+                // JupyterLab's page tries again after this status. After 502, it takes its kernel for dead.
                 let detail = "JupyterLab has broken the connection off. Try again.";
                 (
                     "The notebook did not answer",
-                    Problem::new(StatusCode::BAD_GATEWAY, "notebook_failed", detail),
+                    Problem::new(StatusCode::SERVICE_UNAVAILABLE, "notebook_failed", detail),
                 )
             }
             Refusal::Other(error) => ("This notebook cannot be opened", error.into()),
