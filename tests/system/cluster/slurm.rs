@@ -89,8 +89,8 @@ fn jobs_are_built_run_and_explained_on_slurms_nodes() {
         ranks_share_files(user, "openmpi");
         deadlocks_failed_builds_and_arrays_work_as_elsewhere(user);
         an_interactive_allocation_works_in_the_home_folder(user);
-        super::gpu_booking::a_job_gets_the_cards_that_slurm_gives_it(slurm, user);
         nothing_is_left_behind(slurm, cluster);
+        super::gpu_booking::a_job_gets_the_cards_that_slurm_gives_it(slurm, user);
     });
 }
 
