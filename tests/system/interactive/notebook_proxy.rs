@@ -153,6 +153,15 @@ fn a_ticket_works_once_for_its_own_job_and_user(
         bobs_browser.get(lure.path()).refusal(403, "forbidden"),
         "another user's notebook",
     );
+
+    let lure = ticket(ada, id);
+    let logged_out_browser = stranger_at(&lure).with_header("user-agent", "Mozilla/5.0");
+    assert_has(
+        logged_out_browser
+            .get(lure.path())
+            .refusal(403, "forbidden"),
+        "Log in to Skep",
+    );
 }
 
 fn login_cookie(cluster: &Cluster, name: &str) -> String {

@@ -30,6 +30,15 @@ pub(super) fn offered(site: &NotebookSite, headers: &HeaderMap) -> Vec<String> {
         .collect()
 }
 
+/// Whether this may be a browser that follows another site's link. Over plain HTTP, a browser does
+/// not say where it comes from.
+fn may_have_been_led_here(headers: &HeaderMap) -> bool {
+    match header_text(headers, FETCH_SITE) {
+        "" => header_text(headers, header::USER_AGENT).starts_with("Mozilla/"),
+        site => site == "cross-site",
+    }
+}
+
 /// Exchanges a ticket for the cookie, and leads on to the notebook's first page.
 pub(super) async fn redeem(
     engine: &Engine,
@@ -42,10 +51,10 @@ pub(super) async fn redeem(
     // Another site must not lead a stranger to a page that can set the portal's cookies.
     if site.cookies == CookieScope::SharedWithPortal
         && logged_in.is_empty()
-        && header_text(headers, FETCH_SITE) == "cross-site"
+        && may_have_been_led_here(headers)
     {
         return Err(Error::Forbidden(
-            "Another site has led you here. Open your notebooks from their jobs' pages.",
+            "Log in to Skep in this browser, and then open the notebook from its job's page.",
         ));
     }
     let pass = engine
