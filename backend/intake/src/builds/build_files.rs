@@ -7,6 +7,7 @@ use skep_model::FilePath;
 use super::overrides::Overrides;
 use crate::Input;
 use crate::error::Result;
+use crate::project::source::Source;
 use crate::project::{Project, binary};
 use crate::shell::operand;
 
@@ -93,13 +94,20 @@ pub(crate) fn outermost<'a>(
         }
     }
 
-    // A makefile for the documents does not make a project of loose sources.
+    // A makefile for the documents does not make a project of loose sources. Nor does one for the
+    // GPU version of a program in another language.
     let sources = project.sources()?;
+    let has_other_program = sources
+        .iter()
+        .any(|source| source.has_main && !source.is_cuda())
+        || project.inputs.iter().any(|input| input.extension() == "py");
+    let is_for_gpus = |source: &Source| matches!(source.path.stem_and_extension().1, "cu" | "cuh");
     best.retain(|file| {
         let folder = file.path.parent();
         folder.is_empty()
             || sources
                 .iter()
+                .filter(|source| !has_other_program || !is_for_gpus(source))
                 .any(|source| source.path.beneath(folder).is_some())
             || file.text().is_ok_and(|text| text.contains("../"))
     });

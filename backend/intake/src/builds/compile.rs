@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use skep_model::FilePath;
 
-use super::cuda::{Nvcc, is_cuda};
+use super::cuda::Nvcc;
+use super::cuda_callers::calls_cuda;
 use crate::error::{Result, listed, refuse};
 use crate::files::input::in_folder;
 use crate::project::Project;
-use crate::project::source::{Language, Source, has_fixed_form_name};
+use crate::project::source::{Language, Source, has_fixed_form_name, is_cuda};
 use crate::shell::operand;
 
 /// Returns the program's path in `root`. It is named after the main file, unless a data file or a
@@ -53,7 +54,7 @@ pub(crate) fn command(
     let compilers: Vec<String> = sources
         .iter()
         .map(|source| match &nvcc {
-            Some(nvcc) if is_cuda(source) => nvcc.compiler(&flags),
+            Some(nvcc) if source.is_cuda() => nvcc.compiler(&flags),
             _ => compiler_for(source, &flags, preprocess_fortran),
         })
         .collect();
@@ -113,7 +114,7 @@ fn linker_for(sources: &[&Source], flags: &str, nvcc: Option<&Nvcc>) -> (String,
 pub(crate) fn needs_nvcc(project: &Project, main: &FilePath) -> Result<bool> {
     Ok(sources_of(project, main, &mut Vec::new())?
         .into_iter()
-        .any(is_cuda))
+        .any(Source::is_cuda))
 }
 
 /// Returns `main` and the sources that are not another program's.
@@ -123,8 +124,10 @@ fn sources_of<'a>(
     notes: &mut Vec<String>,
 ) -> Result<Vec<&'a Source<'a>>> {
     let mains = project.main_sources()?;
+    // A CUDA program may be a test that lies among the helpers of a program in another language.
     let other_folders: BTreeSet<&str> = mains
         .iter()
+        .filter(|other| is_cuda(main) || !is_cuda(other))
         .map(|other| other.parent())
         .filter(|folder| main.beneath(folder).is_none())
         .collect();
@@ -153,7 +156,29 @@ fn sources_of<'a>(
             listed(not_code.iter().map(|source| source.path))
         ));
     }
-    Ok(code)
+    if is_cuda(main) {
+        return Ok(code);
+    }
+    without_stray_cuda(project, code, notes)
+}
+
+/// Leaves out the `.cu` files, unless the other sources need them.
+fn without_stray_cuda<'a>(
+    project: &Project,
+    sources: Vec<&'a Source<'a>>,
+    notes: &mut Vec<String>,
+) -> Result<Vec<&'a Source<'a>>> {
+    let (cuda, others): (Vec<&Source>, Vec<&Source>) =
+        sources.iter().partition(|source| source.is_cuda());
+    if cuda.is_empty() || calls_cuda(project, &sources)? {
+        return Ok(sources);
+    }
+    notes.push(format!(
+        "These were not compiled, since the program seems to call nothing in them: {}. If it \
+         does, give a build command or a makefile.",
+        listed(cuda.iter().map(|source| source.path))
+    ));
+    Ok(others)
 }
 
 /// A Fortran module must be compiled before what uses it. A cycle is left for the compiler to

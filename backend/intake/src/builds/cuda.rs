@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use crate::Input;
 use crate::error::Result;
 use crate::project::Project;
-use crate::project::source::{Language, Source};
+use crate::project::source::Source;
 
 const WITH_MPI: &str = "-ccbin mpicxx";
 
@@ -34,10 +34,6 @@ pub(crate) enum NvccUse {
     Certain,
 }
 
-pub(super) fn is_cuda(source: &Source) -> bool {
-    Language::of(source.path) == Some(Language::Cuda)
-}
-
 fn uses_mpi(source: &Source) -> bool {
     source.uses_mpi || source.includes.iter().any(|name| name == "mpi.h")
 }
@@ -56,19 +52,21 @@ pub(crate) fn use_by_command(command: Option<&str>, planned: NvccUse) -> NvccUse
 pub(crate) fn use_by_own_build(project: &Project) -> Result<NvccUse> {
     let sources = project.sources()?;
     let mut programs = sources.iter().filter(|source| source.has_main).peekable();
-    Ok(if programs.peek().is_some() && programs.all(is_cuda) {
-        NvccUse::Certain
-    } else if sources.iter().any(is_cuda) {
-        NvccUse::Possible
-    } else {
-        NvccUse::None
-    })
+    Ok(
+        if programs.peek().is_some() && programs.all(Source::is_cuda) {
+            NvccUse::Certain
+        } else if sources.iter().any(Source::is_cuda) {
+            NvccUse::Possible
+        } else {
+            NvccUse::None
+        },
+    )
 }
 
 /// Returns the setting that lets a makefile's nvcc find this cluster's MPI, if it needs one.
 pub(super) fn make_setting(makefile: &Input, project: &Project) -> Result<Option<String>> {
     let sources = project.sources()?;
-    if !sources.iter().any(is_cuda) || !sources.iter().any(uses_mpi) {
+    if !sources.iter().any(Source::is_cuda) || !sources.iter().any(uses_mpi) {
         return Ok(None);
     }
     let text = makefile.text()?;
@@ -86,7 +84,7 @@ pub(super) struct Nvcc {
 impl Nvcc {
     /// Returns `None` if none of `sources` is CUDA.
     pub fn for_program(project: &Project, sources: &[&Source]) -> Result<Option<Self>> {
-        let cuda_files = sources.iter().filter(|source| is_cuda(source)).count();
+        let cuda_files = sources.iter().filter(|source| source.is_cuda()).count();
         if cuda_files == 0 {
             return Ok(None);
         }

@@ -4,5 +4,6 @@ pub(crate) mod alternatives;
 pub(crate) mod build_files;
 pub(crate) mod compile;
 pub(crate) mod cuda;
+mod cuda_callers;
 mod overrides;
 pub(crate) mod program;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use skep_model::{JobSpec, Launch};
+use skep_model::{FilePath, JobSpec, Launch};
 
 use super::mpi::{MpiHints, UploadedProgram};
 use super::non_blank;
@@ -12,6 +12,7 @@ use crate::builds::cuda::{self, NvccUse};
 use crate::builds::{alternatives, compile};
 use crate::error::{Result, refuse};
 use crate::files::input::in_folder;
+use crate::project::source::is_cuda;
 use crate::project::{Kind, Project, any_uses_mpi4py, binary};
 use crate::shell::{operand, quote};
 use crate::{Cluster, Input, file_name};
@@ -98,6 +99,10 @@ impl<'a> Launcher<'a> {
         let mut launch = match (command, main.zip(kind)) {
             (Some(line), found) => {
                 let to_build = match found {
+                    // A `.cu` file that was only guessed is built if the command names its program.
+                    Some((main, _)) if is_cuda(&main.path) && non_blank(&spec.main).is_none() => {
+                        None
+                    }
                     Some((main, Kind::Source | Kind::BuildFile)) => Some(main),
                     _ => None,
                 };
@@ -372,7 +377,7 @@ impl<'a> Launcher<'a> {
         let words: Vec<&str> = text
             .split(|character: char| character.is_whitespace() || "/=\"';".contains(character))
             .collect();
-        let mains = project.main_sources()?;
+        let mains = without_stray_cuda_programs(project.main_sources()?, &words);
         let mut commands = Vec::new();
         for main in mains.iter().filter_map(|path| project.get(path.as_str())) {
             let stem = main.path.stem_and_extension().0;
@@ -389,6 +394,26 @@ impl<'a> Launcher<'a> {
         }
         Ok((!commands.is_empty()).then(|| commands.join(" && ")))
     }
+}
+
+/// Beside programs in other languages, one in CUDA counts only if a script's `words` name it alone.
+fn without_stray_cuda_programs<'a>(mains: Vec<&'a FilePath>, words: &[&str]) -> Vec<&'a FilePath> {
+    let (cuda, mut kept): (Vec<&FilePath>, Vec<&FilePath>) =
+        mains.into_iter().partition(|main| is_cuda(main));
+    if kept.is_empty() {
+        return cuda;
+    }
+    for main in cuda {
+        let stem = main.stem_and_extension().0;
+        if words.contains(&stem)
+            && kept
+                .iter()
+                .all(|other| other.stem_and_extension().0 != stem)
+        {
+            kept.push(main);
+        }
+    }
+    kept
 }
 
 /// Returns the command that starts the script at `path`. `shell` is the one that its directives

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use skep_model::{FilePath, JobSpec};
 
+use super::source::is_cuda;
 use super::{Kind, Project, any_uses_mpi4py, binary, paths_of};
 use crate::builds::build_files::{self, is_build_file, is_cmake_output};
 use crate::environment::is_own_file;
@@ -20,6 +21,8 @@ struct Candidates<'a> {
     binaries: Vec<&'a Input>,
     /// The scripts that have no directives, but launch an MPI program.
     launching_scripts: Vec<&'a Input>,
+    /// A job that asks for GPUs has these among `main_sources` instead.
+    cuda_programs: Vec<&'a Input>,
 }
 
 impl<'a> Project<'a> {
@@ -32,14 +35,28 @@ impl<'a> Project<'a> {
         notes: &mut Vec<String>,
     ) -> Result<Option<&'a Input>> {
         let first = first.and_then(|first| self.get(first.as_str()));
+        let wants_gpus = spec.gpus.is_some();
+        // Without a card, a `.cu` file is more likely the GPU version of the program that is meant.
+        let comes_last = |input: &Input| is_cuda(&input.path) && !wants_gpus;
         match (spec.main.as_deref(), first) {
             (Some(name), _) if !name.is_empty() => return self.find("main", name).map(Some),
-            (None, Some(first)) if self.can_start_from(first)? => return Ok(Some(first)),
+            (None, Some(first)) if !comes_last(first) && self.can_start_from(first)? => {
+                return Ok(Some(first));
+            }
             _ => {}
         }
 
         let root = self.folder(spec.root.as_deref().unwrap_or_default())?;
-        match self.guess_main_file(&root, notes) {
+        let mut candidates = self.candidates(&root, wants_gpus)?;
+        if let (None, Some(first)) = (&spec.main, first)
+            && candidates
+                .cuda_programs
+                .iter()
+                .any(|program| program.path == first.path)
+        {
+            candidates.cuda_programs = vec![first];
+        }
+        match self.guess_main_file(candidates, notes) {
             // The user's own commands say what to do, so no guess is needed.
             Err(_) if spec.command.is_some() || spec.build.is_some() => Ok(None),
             guessed => Ok(guessed?.or(first)),
@@ -56,8 +73,11 @@ impl<'a> Project<'a> {
         }
     }
 
-    fn guess_main_file(&self, root: &str, notes: &mut Vec<String>) -> Result<Option<&'a Input>> {
-        let candidates = self.candidates(root)?;
+    fn guess_main_file(
+        &self,
+        candidates: Candidates<'a>,
+        notes: &mut Vec<String>,
+    ) -> Result<Option<&'a Input>> {
         let by_priority = [
             ("batch scripts", candidates.batch_scripts),
             ("projects", candidates.build_files),
@@ -65,6 +85,7 @@ impl<'a> Project<'a> {
             ("Python programs", python_programs(candidates.python_files)?),
             ("programs", candidates.binaries),
             ("scripts", candidates.launching_scripts),
+            ("programs", candidates.cuda_programs),
         ];
         let Some((what, found)) = by_priority.into_iter().find(|(_, found)| !found.is_empty())
         else {
@@ -89,7 +110,7 @@ impl<'a> Project<'a> {
         Ok(Some(only))
     }
 
-    fn candidates(&self, root: &str) -> Result<Candidates<'a>> {
+    fn candidates(&self, root: &str, wants_gpus: bool) -> Result<Candidates<'a>> {
         let in_root = self
             .inputs
             .iter()
@@ -124,15 +145,18 @@ impl<'a> Project<'a> {
         }
 
         // A serial tool in C beside a Python program that uses MPI is only its helper.
-        let is_python_project = !self.sources()?.iter().any(|source| source.uses_mpi)
+        let is_python_project = !self
+            .sources()?
+            .iter()
+            .any(|source| source.uses_mpi && (wants_gpus || !source.is_cuda()))
             && any_uses_mpi4py(found.python_files.iter().copied())?;
         if !is_python_project {
-            found.main_sources = self
+            (found.cuda_programs, found.main_sources) = self
                 .main_sources()?
                 .into_iter()
                 .filter(|path| path.beneath(root).is_some())
                 .filter_map(|path| self.get(path.as_str()))
-                .collect();
+                .partition(|input| is_cuda(&input.path) && !wants_gpus);
         }
         Ok(found)
     }

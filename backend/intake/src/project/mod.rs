@@ -147,18 +147,7 @@ impl<'a> Project<'a> {
             .map(Source::read)
             .collect::<Result<Vec<_>>>()?;
 
-        // A file that another includes is a header, whatever its name.
-        let included: HashSet<String> = sources
-            .iter()
-            .flat_map(|source| &source.includes)
-            .map(|name| name.rsplit('/').next().unwrap_or(name).to_owned())
-            .collect();
-        for source in &mut sources {
-            if included.contains(source.path.file_name()) {
-                source.language = None;
-                source.has_main = false;
-            }
-        }
+        mark_included_as_headers(&mut sources);
         Ok(self.sources.get_or_init(|| sources))
     }
 
@@ -217,6 +206,29 @@ impl<'a> Project<'a> {
             }
         }
         Ok(stale)
+    }
+}
+
+/// A file that another includes is a header, whatever its name. But what only `.cu` files include
+/// stays a source for a program in another language, which may be built without those.
+fn mark_included_as_headers(sources: &mut [Source]) {
+    let has_other_program = sources
+        .iter()
+        .any(|source| source.has_main && !source.is_cuda());
+    let mut included = HashSet::new();
+    for source in sources.iter() {
+        for path in &source.includes {
+            let name = path.rsplit('/').next().unwrap_or(path);
+            if !has_other_program || !source.is_cuda() || name.ends_with(".cu") {
+                included.insert(name.to_owned());
+            }
+        }
+    }
+    for source in sources {
+        if included.contains(source.path.file_name()) {
+            source.language = None;
+            source.has_main = false;
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Reads from a source file what decides how it is compiled. These are patterns and not a parser,
 //! so each errs towards leaving the judgement to the compiler.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
@@ -32,6 +33,10 @@ impl Language {
             _ => None,
         }
     }
+}
+
+pub(crate) fn is_cuda(path: &FilePath) -> bool {
+    Language::of(path) == Some(Language::Cuda)
 }
 
 pub(crate) fn has_fixed_form_name(path: &FilePath) -> bool {
@@ -75,7 +80,7 @@ pub(crate) struct Source<'a> {
     pub has_long_lines: bool,
 }
 
-fn pattern(text: &str) -> Regex {
+pub(crate) fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
 }
 
@@ -93,6 +98,10 @@ static USE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^use\b\s*(?:,\s*\w+\s*)
 static PROGRAM: LazyLock<Regex> = LazyLock::new(|| pattern(r"^program\s+\w+\s*$"));
 static PROCEDURE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\b(?:subroutine|function|module|submodule|block\s*data)\b"));
+
+pub(crate) fn without_comments_and_strings(c_code: &str) -> Cow<'_, str> {
+    C_COMMENT_OR_STRING.replace_all(c_code, " ")
+}
 
 impl<'a> Source<'a> {
     pub fn read(input: &'a Input) -> Result<Self> {
@@ -120,12 +129,16 @@ impl<'a> Source<'a> {
         match language {
             Some(Language::Fortran) => source.read_fortran(&text),
             Some(_) => {
-                source.has_main = text.contains("main")
-                    && C_MAIN.is_match(&C_COMMENT_OR_STRING.replace_all(&text, " "));
+                source.has_main =
+                    text.contains("main") && C_MAIN.is_match(&without_comments_and_strings(&text));
             }
             None => {}
         }
         Ok(source)
+    }
+
+    pub fn is_cuda(&self) -> bool {
+        is_cuda(self.path)
     }
 
     /// Finds the includes, and any sign of OpenMP.
