@@ -4,6 +4,7 @@
 mod bubblewrap;
 mod cgroup;
 mod cpus;
+mod fallocate;
 mod group_folders;
 mod namespaces;
 mod network;
@@ -18,6 +19,7 @@ pub use bubblewrap::{
 };
 pub use cgroup::{Cgroup, Controller, Limits, own_memory_limit_mb};
 pub use cpus::{allowed_cpus, pin_to};
+pub use fallocate::FallocateCalls;
 pub use group_folders::open_to_group;
 pub use namespaces::enter_private_mounts;
 pub use network::overlay::Overlay;

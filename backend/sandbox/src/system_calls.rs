@@ -11,6 +11,8 @@ use seccompiler::{
     SeccompRule,
 };
 
+use crate::FallocateCalls;
+
 /// The rules for each system call. A call matches if any of its rules does, or if it has none.
 type Rules = BTreeMap<i64, Vec<SeccompRule>>;
 
@@ -64,14 +66,18 @@ pub fn filter_system_calls() -> Result<(), seccompiler::Error> {
     filter(unconditional(REFUSED.iter().copied()))
 }
 
-/// Does what [`filter_system_calls`] does, but lets `fallocate` make a file longer. NCCL, through
-/// which programs use several cards, sizes its shared memory in that way and has no fallback.
-pub fn filter_system_calls_for_gpus() -> Result<(), seccompiler::Error> {
+/// Does what [`filter_system_calls`] does, but leaves `fallocate` for the caller to answer. Returns
+/// `None` if that cannot be done here, and the call is then refused.
+pub fn filter_system_calls_for_gpus() -> Result<Option<FallocateCalls>, seccompiler::Error> {
+    let calls = FallocateCalls::catch().ok();
     let mut rules = unconditional(REFUSED.iter().copied());
-    // Another mode could take room that the file's length does not show, and no quota would count.
-    let has_mode = SeccompCondition::new(1, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, 0)?;
-    rules.insert(libc::SYS_fallocate, vec![SeccompRule::new(vec![has_mode])?]);
-    filter(rules)
+    if calls.is_some() {
+        // Only the mode that makes a file longer reaches the listener.
+        let has_mode = SeccompCondition::new(1, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, 0)?;
+        rules.insert(libc::SYS_fallocate, vec![SeccompRule::new(vec![has_mode])?]);
+    }
+    filter(rules)?;
+    Ok(calls)
 }
 
 /// Refuses the calls that match `rules`, with rare sockets and new user namespaces.

@@ -147,18 +147,22 @@ fn nvidias_cards_are_found_fenced_read_and_missed() {
     cluster.add_worker("bee1", skep_with_driver(folder, devices), &[]);
     let user = &cluster.admin;
 
-    let list = "echo $(cd /dev; ls -d nvidia* 2> /dev/null) $(fallocate -l 1 /tmp/a 2> /dev/null; echo $?)";
-    assert_eq!(output_of(user, json!({"command": list})), "1");
+    // Only a job with a card may use fallocate, and only in its shared memory.
+    let list = "echo $(cd /dev; ls -d nvidia* 2> /dev/null) \
+                $(for file in /dev/shm/a /job/a; do touch $file; \
+                for size in 9000 5000; do fallocate -l $size $file 2> /dev/null; done; \
+                stat -c %s $file; done)";
+    assert_eq!(output_of(user, json!({"command": list})), "0 0");
     let line = format!("{list}; exec sleep 300");
     let busy = user.submit_spec(json!({"gpus": "a100:1", "command": line}));
     let idle = user.submit_spec(json!({"gpus": "t4:1", "command": line}));
     assert_eq!(
         user.wait_for_output(busy, "\n", 1),
-        "nvidia-uvm nvidia2 nvidiactl 0\n"
+        "nvidia-uvm nvidia2 nvidiactl 9000 0\n"
     );
     assert_eq!(
         user.wait_for_output(idle, "\n", 1),
-        "nvidia-uvm nvidia0 nvidiactl 0\n"
+        "nvidia-uvm nvidia0 nvidiactl 9000 0\n"
     );
 
     let (_, report, _) = outcome(skep_with_driver(folder, devices).arg("doctor"));

@@ -26,6 +26,7 @@ struct Ready {
     callers: Vec<bool>,
     watcher: bool,
     streams: bool,
+    fallocate_calls: bool,
 }
 
 impl Init<'_> {
@@ -47,6 +48,11 @@ impl Init<'_> {
         }
         if ready.streams {
             self.start_terminals();
+        }
+        if ready.fallocate_calls
+            && let Some(calls) = self.fallocate_calls
+        {
+            calls.answer_next();
         }
         if ready.supervisor {
             let messages = self
@@ -72,6 +78,7 @@ impl Init<'_> {
         let callers = poll.add_all(&self.callers);
         let watcher = poll.add_all(&self.watcher);
         let streams = poll.add_all(self.unanswered_streams());
+        let fallocate_calls = poll.add_all(self.fallocate_calls);
 
         let readable = poll.wait(self.next_wake_up())?;
         Ok(Ready {
@@ -82,6 +89,7 @@ impl Init<'_> {
             callers: readable.each(&callers).to_vec(),
             watcher: readable.any(&watcher),
             streams: readable.any(&streams),
+            fallocate_calls: readable.any(&fallocate_calls),
         })
     }
 

@@ -29,7 +29,7 @@ use std::time::Instant;
 use anyhow::{Context, ensure};
 use rustix::process::{DumpableBehavior, Pid};
 use skep_model::Endpoint;
-use skep_sandbox::RUN_DIR;
+use skep_sandbox::{FallocateCalls, RUN_DIR};
 
 use super::calls::{Caller, INIT_SOCKET};
 use super::hints::missing_input::MissingInput;
@@ -56,9 +56,9 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     let filtered = if crate::gpus::is_driver_present() {
         skep_sandbox::filter_system_calls_for_gpus()
     } else {
-        skep_sandbox::filter_system_calls()
+        skep_sandbox::filter_system_calls().map(|()| None)
     };
-    filtered.context("filtering its system calls")?;
+    let fallocate_calls = filtered.context("filtering its system calls")?;
 
     let (child_signals, signal_writer) = UnixStream::pair()?;
     signal_hook::low_level::pipe::register(signal_hook::consts::SIGCHLD, signal_writer)?;
@@ -75,7 +75,13 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         }
         supervisor.send(&FromInit::Begun)?;
 
-        let mut init = Init::new(setup, &mut supervisor, &child_signals, &streams)?;
+        let mut init = Init::new(
+            setup,
+            &mut supervisor,
+            &child_signals,
+            &streams,
+            fallocate_calls.as_ref(),
+        )?;
         init.run(early_messages)?;
 
         let is_clean = clean_state
@@ -130,6 +136,8 @@ struct Init<'a> {
     child_signals: &'a UnixStream,
     /// The socket on which the worker opens streams to the terminals.
     streams: &'a UnixListener,
+    /// Only a sandbox with a card has these.
+    fallocate_calls: Option<&'a FallocateCalls>,
     typed_input: Option<TypedInput>,
     /// The socket on which helpers call.
     listener: OwnedFd,
@@ -159,6 +167,7 @@ impl<'a> Init<'a> {
         supervisor: &'a mut Channel,
         child_signals: &'a UnixStream,
         streams: &'a UnixListener,
+        fallocate_calls: Option<&'a FallocateCalls>,
     ) -> io::Result<Self> {
         let listener = MessageSocket::listen(INIT_SOCKET)?;
         let watcher = if setup.runtime.is_watched {
@@ -171,6 +180,7 @@ impl<'a> Init<'a> {
             supervisor,
             child_signals,
             streams,
+            fallocate_calls,
             typed_input: None,
             listener,
             watcher,

@@ -76,7 +76,6 @@ impl Call {
             | libc::SYS_pwritev
             | libc::SYS_pwritev2
             | libc::SYS_ftruncate
-            | libc::SYS_fallocate
             | libc::SYS_sendfile => Some(self.args[0]),
             libc::SYS_copy_file_range | libc::SYS_splice => Some(self.args[2]),
             _ => None,
@@ -93,7 +92,6 @@ impl Call {
         }
         let length = match self.number {
             libc::SYS_ftruncate => return args[1].checked_sub(size),
-            libc::SYS_fallocate => return args[2].saturating_add(args[3]).checked_sub(size),
             libc::SYS_write | libc::SYS_pwrite64 => args[2],
             libc::SYS_sendfile => args[3].min(self.bytes_left(args[1], args[2])?),
             libc::SYS_copy_file_range | libc::SYS_splice => {
