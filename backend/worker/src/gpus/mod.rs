@@ -21,7 +21,7 @@ use tokio::sync::watch;
 
 pub use self::declared::DeclaredGpu;
 use self::presence::Presence;
-use self::survey::Surveyor;
+use self::survey::{Surveyor, describe_choice};
 
 const SURVEY_INTERVAL: Duration = Duration::from_secs(1);
 /// NVIDIA's driver takes a second or two to wake each card. After this long, the worker goes on
@@ -177,7 +177,7 @@ fn keep_surveying(
     for warning in &surveyor.warnings {
         tracing::warn!("{warning}");
     }
-    let mut presence = Presence::new(&cards, data);
+    let mut presence = Presence::new(&cards, describe_choice(declared), data);
 
     let mut found_signal = Some(found_signal);
     while !publisher.is_closed() {

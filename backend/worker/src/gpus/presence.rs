@@ -13,12 +13,14 @@ use super::Card;
 const MAX_MISSES: u32 = 2;
 /// This file in the worker's data folder holds a [`Census`].
 const CENSUS_FILE: &str = "gpus.json";
-const REMEDY: &str = "To accept that, restart the worker.";
+const REMEDY: &str = "Restart the worker, which then goes on with the cards that it finds.";
 
 /// The number of cards that a worker found when it last started.
 #[derive(Serialize, Deserialize)]
 struct Census {
     boot_id: String,
+    /// The admin's choice of cards. With another, the numbers cannot be compared.
+    choice: String,
     cards: usize,
 }
 
@@ -39,7 +41,8 @@ fn take_census(data: &Path, now: &Census) -> Option<String> {
         let _ = fs::write(&file, serde_json::to_vec(now).expect("it is plain data"));
     }
     let before = before?;
-    (before.boot_id != now.boot_id && before.cards > now.cards).then(|| {
+    let is_same_choice = before.choice == now.choice;
+    (before.boot_id != now.boot_id && is_same_choice && before.cards > now.cards).then(|| {
         format!(
             "It had {} before it was restarted, and has {} now. {REMEDY}",
             count(before.cards as u64, "GPU"),
@@ -49,9 +52,10 @@ fn take_census(data: &Path, now: &Census) -> Option<String> {
 }
 
 impl Presence {
-    pub fn new(cards: &[Card], data: &Path) -> Self {
+    pub fn new(cards: &[Card], choice: String, data: &Path) -> Self {
         let census = Census {
             boot_id: procfs::sys::kernel::random::boot_id().unwrap_or_default(),
+            choice,
             cards: cards.len(),
         };
         Self {
@@ -88,15 +92,15 @@ mod tests {
     #[test]
     fn a_card_that_a_reboot_has_lost_is_a_fault_until_the_worker_restarts() {
         let data = tempfile::tempdir().unwrap();
-        let start = |boot_id: &str, cards| {
-            take_census(
-                data.path(),
-                &Census {
-                    boot_id: boot_id.into(),
-                    cards,
-                },
-            )
+        let start_with = |choice: &str, boot_id: &str, cards| {
+            let census = Census {
+                boot_id: boot_id.into(),
+                choice: choice.into(),
+                cards,
+            };
+            take_census(data.path(), &census)
         };
+        let start = |boot_id, cards| start_with("--gpu", boot_id, cards);
         assert_eq!(
             [start("first", 4), start("first", 3), start("second", 3)],
             [None, None, None]
@@ -107,5 +111,6 @@ mod tests {
                 .starts_with("It had 3 GPUs before it was restarted, and has 2")
         );
         assert_eq!(start("third", 2), None);
+        assert_eq!(start_with("", "fourth", 0), None);
     }
 }

@@ -91,6 +91,20 @@ impl Surveyor {
     }
 }
 
+/// Returns the settings that decide which cards the worker offers, in a form that can be compared.
+pub(super) fn describe_choice(declared: &[DeclaredGpu]) -> String {
+    let mut parts: Vec<String> = declared
+        .iter()
+        .map(|card| card.device.display().to_string())
+        .collect();
+    for variable in [GpuPlatform::Cuda, GpuPlatform::Rocm].map(GpuPlatform::variable) {
+        if let Some(list) = std::env::var_os(variable) {
+            parts.push(format!("{variable}={}", list.display()));
+        }
+    }
+    parts.join(" ")
+}
+
 /// Slurm tells a job's worker through these variables which cards are its own.
 fn is_visible(platform: GpuPlatform, index: usize, id: &str) -> bool {
     match std::env::var_os(platform.variable()) {
