@@ -272,8 +272,11 @@ impl ClassImport {
         };
 
         let mut plan = ImportPlan::default();
-        for person in std::mem::take(&mut list.roster.people) {
+        for mut person in std::mem::take(&mut list.roster.people) {
             let line = person.line;
+            list.roster
+                .notes
+                .extend(self.avoid_chosen_name(&mut person, &known));
             let groups = person.groups.iter().map(&mut respell).unique().collect();
             list.roster.notes.extend(doubt_about(
                 line,
@@ -291,6 +294,33 @@ impl ClassImport {
             }
         }
         Ok(plan)
+    }
+
+    /// Where users of single sign-on choose their names, anybody may have taken a row's name in
+    /// order to get its groups. Such a row goes by its address instead. Returns a note on that.
+    fn avoid_chosen_name(
+        &self,
+        person: &mut Person,
+        known: &HashMap<String, &Account>,
+    ) -> Option<String> {
+        let namesake = known.get(&person.name.as_str().to_lowercase())?;
+        if self.settings.oidc.as_ref()?.trust_names || namesake.identity.is_none() {
+            return None;
+        }
+        let address = person.email.as_ref()?.as_str();
+        let name = match known.get(&address.to_lowercase()) {
+            Some(holder) if holder.user.id == namesake.user.id => return None,
+            Some(holder) => holder.user.name.clone(),
+            None => address.parse().ok()?,
+        };
+
+        let note = format!(
+            "Line {}: the account {} does not have the address {address}, and its user may have \
+             chosen that name. So this row is for {name}.",
+            person.line, namesake.user.name
+        );
+        person.name = name;
+        Some(note)
     }
 
     fn new_account(&self, person: Person, password_hash: Option<String>) -> NewAccount {

@@ -82,16 +82,21 @@ fn where_users_choose_their_names_only_a_verified_address_finds_what_waits() {
     let squatter = campus.log_in("1", named("ada"));
     enrol(&campus, "username,email\nada,ada@example.org\ncy,");
     let list = campus.cluster.path("staff.csv");
-    fs::write(&list, "username,email\ndi,di@example.org").unwrap();
+    fs::write(
+        &list,
+        "username,email,group\ndi,di@example.org,\nada,ada@example.org,staff",
+    )
+    .unwrap();
     admin.prints(&format!("users import {}", list.display()));
 
     assert!(!is_enrolled(&squatter));
+    assert_eq!(me(&squatter)["groups"], json!([]));
     assert!(!is_enrolled(&campus.log_in("2", named("cy"))));
     let unverified = with_address("ada@example.org", "ada@example.org", false);
     assert!(!is_enrolled(&campus.log_in("3", unverified)));
-    assert!(is_enrolled(
-        &campus.log_in("4", with_address("al", "Ada@example.org", true))
-    ));
+    let ada = campus.log_in("4", with_address("al", "Ada@example.org", true));
+    assert!(is_enrolled(&ada));
+    assert_eq!(me(&ada)["groups"], json!(["staff"]));
 
     assert_eq!(
         me(&campus.log_in("5", with_address("di", "di@example.org", false)))["name"],
@@ -142,6 +147,15 @@ fn the_role_and_the_groups_follow_the_claims_at_each_login() {
     campus.change(json!({"changedClaims": {"groups": ["hpc"]}}));
     campus.log_in("1", in_groups(&["ops", "CS 301"]));
     assert_eq!(standing(&browser), json!(["user", []]));
+
+    // A link does not bring back the tokens of somebody who has left.
+    browser.page_after("/tokens", &[("name", "laptop"), ("days", "")]);
+    campus.change(json!({"changedClaims": {"groups": []}}));
+    campus.try_login("1", named("ada")).expect(403);
+    let admin = &campus.cluster.admin;
+    assert_eq!(admin.list("users/ada/tokens").len(), 1);
+    admin.prints("users link ada --subject 1");
+    assert!(admin.list("users/ada/tokens").is_empty());
 }
 
 #[test]

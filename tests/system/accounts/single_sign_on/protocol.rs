@@ -127,10 +127,9 @@ fn a_wrong_secret_is_found_by_the_check_and_is_in_no_log() {
         "admin check-sso --config {}",
         cluster.path("skep.toml").display()
     );
-    assert_has(
-        cluster.admin.prints(&check),
-        "accepts client_id and the secret",
-    );
+    let report = cluster.admin.prints(&check);
+    assert_has(&report, "accepts client_id and the secret");
+    assert_has(&report, "Everybody whom the provider knows may log in");
 
     let callback = format!("{}/login/sso/callback", cluster.url);
     campus.change(json!({"callback": callback, "clientSecret": "another"}));

@@ -33,6 +33,7 @@ pub async fn check_single_sign_on(settings: &Settings) -> Vec<(&'static str, Sig
     let mut findings = vec![
         ("callback", check_callback(base_url)),
         ("names", check_names(oidc)),
+        ("users", check_users(oidc)),
     ];
 
     let provider = Provider::new(oidc.clone());
@@ -71,6 +72,21 @@ fn check_names(settings: &OidcSettings) -> SignOnFinding {
         SignOnFinding::Warning(format!(
             "Only verified addresses find places in courses. If users cannot change {claim}, set \
              trust_names = true."
+        ))
+    }
+}
+
+fn check_users(settings: &OidcSettings) -> SignOnFinding {
+    if settings.user_groups.is_empty() {
+        SignOnFinding::Warning(
+            "Everybody whom the provider knows may log in and run jobs. To limit that, set \
+             user_groups."
+                .into(),
+        )
+    } else {
+        SignOnFinding::Good(format!(
+            "Only admins and members of {} may log in.",
+            join(&settings.user_groups)
         ))
     }
 }

@@ -51,10 +51,12 @@ impl Users {
             issuer: issuer.to_owned(),
             subject: subject.to_owned(),
         });
+        // The earlier subject may have been another person, whose tokens must not stay.
+        let loses_subject = account.identity.is_some() && account.identity != identity;
         let change = AccountChange {
             source: Some(AccountSource::Oidc),
-            // The earlier subject may have been another person, whose tokens must not stay.
-            shuts_out: account.identity.is_some() && account.identity != identity,
+            // A link lets in a user who has left, which must not bring their old tokens back.
+            shuts_out: loses_subject || account.has_left,
             identity,
             ..AccountChange::default()
         };
