@@ -5,10 +5,12 @@
 
 use std::collections::BTreeSet;
 
+use skep_model::FilePath;
+
 use crate::Input;
 use crate::error::Result;
 use crate::project::Project;
-use crate::project::source::Source;
+use crate::project::source::{Source, is_cuda};
 
 const WITH_MPI: &str = "-ccbin mpicxx";
 
@@ -61,6 +63,29 @@ pub(crate) fn use_by_own_build(project: &Project) -> Result<NvccUse> {
             NvccUse::None
         },
     )
+}
+
+/// Beside programs in other languages, one in CUDA counts only if a script's `words` name it alone.
+pub(crate) fn without_stray_programs<'a>(
+    mains: Vec<&'a FilePath>,
+    words: &[&str],
+) -> Vec<&'a FilePath> {
+    let (cuda, mut kept): (Vec<&FilePath>, Vec<&FilePath>) =
+        mains.into_iter().partition(|main| is_cuda(main));
+    if kept.is_empty() {
+        return cuda;
+    }
+    for main in cuda {
+        let stem = main.stem_and_extension().0;
+        if words.contains(&stem)
+            && kept
+                .iter()
+                .all(|other| other.stem_and_extension().0 != stem)
+        {
+            kept.push(main);
+        }
+    }
+    kept
 }
 
 /// Returns the setting that lets a makefile's nvcc find this cluster's MPI, if it needs one.

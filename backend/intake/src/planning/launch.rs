@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use skep_model::{FilePath, JobSpec, Launch};
+use skep_model::{JobSpec, Launch};
 
 use super::mpi::{MpiHints, UploadedProgram};
 use super::non_blank;
@@ -377,7 +377,7 @@ impl<'a> Launcher<'a> {
         let words: Vec<&str> = text
             .split(|character: char| character.is_whitespace() || "/=\"';".contains(character))
             .collect();
-        let mains = without_stray_cuda_programs(project.main_sources()?, &words);
+        let mains = cuda::without_stray_programs(project.main_sources()?, &words);
         let mut commands = Vec::new();
         for main in mains.iter().filter_map(|path| project.get(path.as_str())) {
             let stem = main.path.stem_and_extension().0;
@@ -394,26 +394,6 @@ impl<'a> Launcher<'a> {
         }
         Ok((!commands.is_empty()).then(|| commands.join(" && ")))
     }
-}
-
-/// Beside programs in other languages, one in CUDA counts only if a script's `words` name it alone.
-fn without_stray_cuda_programs<'a>(mains: Vec<&'a FilePath>, words: &[&str]) -> Vec<&'a FilePath> {
-    let (cuda, mut kept): (Vec<&FilePath>, Vec<&FilePath>) =
-        mains.into_iter().partition(|main| is_cuda(main));
-    if kept.is_empty() {
-        return cuda;
-    }
-    for main in cuda {
-        let stem = main.stem_and_extension().0;
-        if words.contains(&stem)
-            && kept
-                .iter()
-                .all(|other| other.stem_and_extension().0 != stem)
-        {
-            kept.push(main);
-        }
-    }
-    kept
 }
 
 /// Returns the command that starts the script at `path`. `shell` is the one that its directives
