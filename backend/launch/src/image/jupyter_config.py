@@ -35,8 +35,10 @@ class ActivityReporter:
     def on_request(self, request):
         if not self.timer.is_running():
             self.timer.start()
-        # An open page polls the API. Anything else opens, saves or starts something.
-        if request.method != "GET" or "/api/" not in request.path:
+        # An open page reads the API, and saves its layout beneath /lab, every few seconds.
+        is_change = request.method != "GET" and request.path.startswith("/api/")
+        is_page_load = "text/html" in request.headers.get("Accept", "")
+        if is_change or is_page_load:
             self.path.touch()
 
     def check(self):
