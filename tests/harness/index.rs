@@ -55,7 +55,7 @@ pub fn make_wheel(folder: &Path, name: &str, needs: &[&str], files: &[(&str, &st
     write_files(content.path(), files);
 
     let wheel = folder.join(format!("{name}-1.0-py3-none-any.whl"));
-    shell_in(content.path(), &format!("zip -qr {wheel:?} ."));
+    shell_in(content.path(), &format!("zip -qr0 {wheel:?} ."));
     wheel
 }
 
@@ -75,9 +75,12 @@ impl PackageIndex {
         let folder = folder.to_owned();
         let requests = index.requests.clone();
         std::thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
-                answer(stream, &folder, &requests);
-            }
+            // A client may open a connection before it has a request, which must not hold up others.
+            std::thread::scope(|scope| {
+                for stream in listener.incoming().flatten() {
+                    scope.spawn(|| answer(stream, &folder, &requests));
+                }
+            });
         });
         index
     }

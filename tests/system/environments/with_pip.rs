@@ -1,7 +1,9 @@
 //! Environments that pip builds, and what their builds may reach.
 
 use std::fs;
+use std::net::SocketAddr;
 
+use rustix::net::{AddressFamily, SocketType, bind, getsockname, socket};
 use serde_json::{Value, json};
 
 use crate::harness::{
@@ -135,9 +137,12 @@ fn requirements_come_from_the_nodes_index_and_run_watched_under_each_mpi() {
 
 #[test]
 fn uploads_need_no_index_and_the_least_used_environment_is_evicted() {
-    // Nothing listens on this port, which only root could bind.
+    // This socket never listens, so its port refuses connections and nobody else can have it.
+    let closed = socket(AddressFamily::INET, SocketType::STREAM, None).unwrap();
+    bind(&closed, &SocketAddr::from(([127, 0, 0, 1], 0))).unwrap();
+    let address = SocketAddr::try_from(getsockname(&closed).unwrap()).unwrap();
     let mut skep = skep_without_indexes();
-    skep.env("PIP_INDEX_URL", "http://127.0.0.1:1/simple");
+    skep.env("PIP_INDEX_URL", format!("http://{address}/simple"));
     let mut cluster = Cluster::builder().args(&["--no-worker"]).start();
     cluster.add_worker("bee1", skep, &["--cache-size", "1KB"]);
     let user = &cluster.admin;
@@ -147,11 +152,15 @@ fn uploads_need_no_index_and_the_least_used_environment_is_evicted() {
             .count()
     };
 
+    // A root worker gives an input of this size to other tasks through an overlay.
     let wheel = make_wheel(
         &cluster.path(""),
         "mine",
         &[],
-        &[("mine.py", "TEXT = 'uploaded'")],
+        &[
+            ("mine.py", "TEXT = 'uploaded'"),
+            ("padding", &"0".repeat(9 << 20)),
+        ],
     );
     let files: [(&str, &[u8]); 3] = [
         ("requirements.txt", b"mine"),

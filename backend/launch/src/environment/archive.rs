@@ -5,7 +5,7 @@
 //! made, and replaces nothing, so no link is ever followed.
 
 use std::cell::Cell;
-use std::collections::HashSet;
+
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
@@ -70,24 +70,36 @@ pub(crate) fn pack(tree: &Path, target: File) -> anyhow::Result<u64> {
 }
 
 /// Unpacks an archive into the new folder `tree`. It fails if that would take more than
-/// `max_bytes`.
-pub fn unpack_environment(archive: impl Read, tree: &Path, max_bytes: u64) -> anyhow::Result<()> {
+/// `max_bytes`, or make more than `max_files` files, links and folders.
+pub fn unpack_environment(
+    archive: impl Read,
+    tree: &Path,
+    max_bytes: u64,
+    max_files: u64,
+) -> anyhow::Result<()> {
     let allowance = Cell::new(MAX_HEADER_BYTES);
     let mut archive = tar::Archive::new(Rationed {
         source: zstd::Decoder::new(archive)?,
         allowance: &allowance,
     });
-    let mut folders = HashSet::from([PathBuf::new()]);
+    // The entries come depth first, so each belongs in this folder or in one above it.
+    let mut last_folder = PathBuf::new();
     let mut bytes_left = max_bytes;
     make_folder(tree)?;
 
-    for entry in archive.entries()? {
+    for (earlier_files, entry) in (0..).zip(archive.entries()?) {
+        ensure!(
+            earlier_files < max_files,
+            "the disk has no room for so many files"
+        );
         let mut entry = entry?;
         let name = entry.path()?.into_owned();
         let is_plain = name
             .components()
             .all(|part| matches!(part, Component::Normal(_)));
-        let is_in_own_folder = name.parent().is_some_and(|parent| folders.contains(parent));
+        let is_in_own_folder = name
+            .parent()
+            .is_some_and(|parent| last_folder.starts_with(parent));
         ensure!(
             is_plain && is_in_own_folder,
             "one of its paths leads elsewhere"
@@ -103,7 +115,7 @@ pub fn unpack_environment(archive: impl Read, tree: &Path, max_bytes: u64) -> an
             EntryType::Symlink => symlink(entry.link_name()?.unwrap_or_default(), path)?,
             EntryType::Directory => {
                 make_folder(&path)?;
-                folders.insert(name);
+                last_folder = name;
             }
             _ => bail!("it holds a special file"),
         }
@@ -186,11 +198,12 @@ mod tests {
         file.set_modified(UNIX_EPOCH + Duration::from_secs(1000))
             .unwrap();
         symlink("/usr/bin/python3", original.join("bin/python")).unwrap();
+        fs::create_dir_all(original.join("bin/inner/innermost")).unwrap();
 
         let archive = top.path().join("archive");
         let size = pack(&original, File::create(&archive).unwrap()).unwrap();
         let copy = top.path().join("copy");
-        unpack_environment(File::open(archive).unwrap(), &copy, size).unwrap();
+        unpack_environment(File::open(archive).unwrap(), &copy, size, 10).unwrap();
 
         let metadata = copy.join(&long_name).metadata().unwrap();
         assert_eq!(
@@ -201,7 +214,7 @@ mod tests {
             fs::read_link(copy.join("bin/python")).unwrap(),
             Path::new("/usr/bin/python3")
         );
-        assert_eq!(size, 3 * BLOCK_BYTES);
+        assert_eq!(size, 5 * BLOCK_BYTES);
     }
 
     #[test]
@@ -209,7 +222,7 @@ mod tests {
         use EntryType::{Char, Directory, GNULongName, Link, Regular, Symlink};
 
         let large = "x".repeat(100_000);
-        let cases: [(&[RawEntry], &str); 8] = [
+        let cases: [(&[RawEntry], &str); 9] = [
             (&[(Regular, "../outside", "new")], "leads elsewhere"),
             (
                 &[(Symlink, "up", ".."), (Regular, "up/outside", "new")],
@@ -225,6 +238,14 @@ mod tests {
             ),
             (&[(Link, "file", "../outside")], "special file"),
             (&[(Char, "device", "")], "special file"),
+            (
+                &[
+                    (Directory, "a", ""),
+                    (Regular, "a/b", ""),
+                    (Regular, "c", ""),
+                ],
+                "so many files",
+            ),
             (&[(Regular, "large", &large)], "larger than it says"),
             (
                 &[(GNULongName, "name", &large), (Regular, "file", "")],
@@ -236,8 +257,9 @@ mod tests {
             let outside = top.path().join("outside");
             fs::write(&outside, "old").unwrap();
 
-            let error = unpack_environment(&forge(entries)[..], &top.path().join("tree"), 50_000)
-                .unwrap_err();
+            let error =
+                unpack_environment(&forge(entries)[..], &top.path().join("tree"), 50_000, 2)
+                    .unwrap_err();
             assert!(error.to_string().contains(reason), "{error} lacks {reason}");
             assert_eq!(fs::read_to_string(outside).unwrap(), "old");
         }

@@ -3,6 +3,7 @@
 //! ```text
 //! DIGEST/tree/     what a sandbox shows
 //! DIGEST/size      its size; the time of this file is that of the last use
+//! DIGEST/boot      the boot of the machine during which it was unpacked
 //! DIGEST/synced    there once the tree would outlast a power cut
 //! ```
 //!
@@ -19,12 +20,14 @@ use std::time::{Duration, SystemTime};
 use anyhow::ensure;
 use bytesize::ByteSize;
 use skep_launch::{ENVIRONMENTS, TaskFolder, environment_tree, unpack_environment};
-use skep_model::{Digest, TaskEnvironment};
+use skep_model::{Digest, TaskEnvironment, TaskLimits};
+use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
 use crate::node::{open_to_jobs, remove_tree};
 
 const SIZE_FILE: &str = "size";
+const BOOT_FILE: &str = "boot";
 const SYNCED_FILE: &str = "synced";
 /// The name of the link in a task's folder.
 const USE_MARK: &str = "environment";
@@ -71,11 +74,18 @@ impl Environments {
             unpacking: Arc::default(),
         };
 
-        // A task that is still running keeps the tree that it has mounted, but a power cut may have
-        // spoilt it for others.
+        // A power cut may have spoilt a tree that was not written out. The task that it ended still
+        // has its mark, so such a tree goes even if it seems to be in use.
+        let this_boot = boot_id()?;
         for entry in environments.entries() {
-            if !entry.is_in_use && !entry.folder.join(SYNCED_FILE).exists() {
-                environments.drop_entry(&entry)?;
+            if entry.folder.join(SYNCED_FILE).exists() {
+                continue;
+            }
+            if fs::read_to_string(entry.folder.join(BOOT_FILE)).is_ok_and(|boot| boot == this_boot)
+            {
+                sync_in_background(entry.folder);
+            } else {
+                tokio::spawn(remove_tree(environments.move_to_trash(&entry)?));
             }
         }
         Ok(environments)
@@ -93,14 +103,13 @@ impl Environments {
         fs::hard_link(size_file, task.0.join(USE_MARK)).is_ok()
     }
 
-    /// Unpacks an environment, and marks it as [`Self::take`] does. At least `reserve_bytes` of the
-    /// disk stay free.
+    /// Unpacks an environment for a task with these limits, and marks it as [`Self::take`] does.
     pub async fn add(
         &self,
         environment: &TaskEnvironment,
         archive: File,
         task: &TaskFolder,
-        reserve_bytes: u64,
+        limits: TaskLimits,
     ) -> anyhow::Result<()> {
         let environments = self.clone();
         let environment = environment.clone();
@@ -110,12 +119,48 @@ impl Environments {
             if environments.take(&environment, &task) {
                 return Ok(());
             }
-            environments.evict(environment.unpacked_bytes);
             environments
-                .unpack(&environment, archive, &task, reserve_bytes)
+                .make_room(environment.unpacked_bytes, &limits)
+                .and_then(|()| environments.unpack(&environment, archive, &task))
                 .map_err(|cause| Unusable(cause).into())
         })
         .await?
+    }
+
+    /// Drops unused environments until `size` more bytes fit in the cache and on the disk. It drops
+    /// none for an environment that cannot be had.
+    fn make_room(&self, size: u64, limits: &TaskLimits) -> anyhow::Result<()> {
+        // A sparse file takes no room while it is built, so the build's own limit does not see it.
+        let max_size = self.max_bytes.max(limits.disk_mb << 20);
+        ensure!(
+            limits.disk_mb == 0 || size <= max_size,
+            "it takes {}, and the limit is {}",
+            ByteSize(size),
+            ByteSize(max_size)
+        );
+
+        let disk = rustix::fs::statvfs(&self.work)?;
+        let free = disk.f_bavail * disk.f_frsize;
+        let reserve = limits.min_free_disk_mb << 20;
+        let unused = self.entries().into_iter().filter(|entry| !entry.is_in_use);
+        let unused_bytes: u64 = unused.map(|entry| entry.bytes).sum();
+        let room = (free + unused_bytes).saturating_sub(reserve);
+        ensure!(
+            size <= room,
+            "it takes {}, and the disk has room for {}",
+            ByteSize(size),
+            ByteSize(room)
+        );
+
+        let shortage = (size + reserve).saturating_sub(free);
+        for trash in self.drop_oldest(size, shortage) {
+            if shortage > 0 {
+                Handle::current().block_on(remove_tree(trash));
+            } else {
+                tokio::spawn(remove_tree(trash));
+            }
+        }
+        Ok(())
     }
 
     fn unpack(
@@ -123,17 +168,15 @@ impl Environments {
         environment: &TaskEnvironment,
         archive: File,
         task: &TaskFolder,
-        reserve_bytes: u64,
     ) -> anyhow::Result<()> {
         let size = environment.unpacked_bytes;
+        // Empty files can use up a disk's inodes long before its bytes. Some disks do not count them.
         let disk = rustix::fs::statvfs(&self.work)?;
-        let room = (disk.f_bavail * disk.f_frsize).saturating_sub(reserve_bytes);
-        ensure!(
-            size <= room,
-            "it takes {}, and the disk has room for {}",
-            ByteSize(size),
-            ByteSize(room)
-        );
+        let max_files = if disk.f_files == 0 {
+            u64::MAX
+        } else {
+            disk.f_favail / 2
+        };
 
         let draft = tempfile::Builder::new()
             .prefix("unpacking-")
@@ -142,8 +185,14 @@ impl Environments {
         let folder = self.folder_of(&environment.archive.digest);
         let fill = || -> anyhow::Result<()> {
             open_to_jobs(&draft)?;
-            unpack_environment(BufReader::new(archive), &draft.join("tree"), size)?;
+            unpack_environment(
+                BufReader::new(archive),
+                &draft.join("tree"),
+                size,
+                max_files,
+            )?;
             fs::write(draft.join(SIZE_FILE), size.to_string())?;
+            fs::write(draft.join(BOOT_FILE), boot_id()?)?;
             // The task may have been cancelled meanwhile, and the next one still finds this.
             let _ = fs::hard_link(draft.join(SIZE_FILE), task.0.join(USE_MARK));
             Ok(fs::rename(&draft, &folder)?)
@@ -153,34 +202,42 @@ impl Environments {
             return Err(error);
         }
 
-        // Writing it all out can take seconds, for which no job need wait.
-        std::thread::spawn(move || -> io::Result<()> {
-            rustix::fs::syncfs(File::open(&folder)?)?;
-            fs::write(folder.join(SYNCED_FILE), "")
-        });
+        sync_in_background(folder);
         Ok(())
     }
 
-    /// Drops the environments that are too old, and then the least recently used until there is room
-    /// for `new_bytes` more.
-    pub fn evict(&self, new_bytes: u64) {
+    /// Drops the environments that are too old, and then the least recently used until the cache is
+    /// within its size.
+    pub fn evict(&self) {
+        for trash in self.drop_oldest(0, 0) {
+            tokio::spawn(remove_tree(trash));
+        }
+    }
+
+    /// Drops what is too old, and then the least recently used until the cache has room for
+    /// `new_bytes` and at least `shortage` bytes have gone. Returns the folders to delete.
+    fn drop_oldest(&self, new_bytes: u64, shortage: u64) -> Vec<PathBuf> {
         let _using = lock(&self.using);
         let mut entries = self.entries();
         entries.sort_by_key(|entry| entry.last_use);
 
-        let mut total = entries
+        let total = entries
             .iter()
             .map(|entry| entry.bytes)
             .fold(new_bytes, u64::saturating_add);
+        let mut excess = total.saturating_sub(self.max_bytes).max(shortage);
+        let mut dropped = Vec::new();
         for entry in entries {
             let is_expired = entry.last_use.elapsed().unwrap_or_default() > MAX_AGE;
             if !entry.is_in_use
-                && (is_expired || total > self.max_bytes)
-                && self.drop_entry(&entry).is_ok()
+                && (is_expired || excess > 0)
+                && let Ok(trash) = self.move_to_trash(&entry)
             {
-                total = total.saturating_sub(entry.bytes);
+                excess = excess.saturating_sub(entry.bytes);
+                dropped.push(trash);
             }
         }
+        dropped
     }
 
     fn entries(&self) -> Vec<Entry> {
@@ -207,16 +264,26 @@ impl Environments {
         folders.map(|folder| read(folder.path())).collect()
     }
 
-    /// Moves an environment out of sight at once, and deletes it in the background.
-    fn drop_entry(&self, entry: &Entry) -> io::Result<()> {
-        let trash = tempfile::Builder::new()
-            .prefix("trash-")
-            .tempdir_in(&self.work)?
-            .keep();
-        let moved = fs::rename(&entry.folder, &trash);
-        tokio::spawn(remove_tree(trash));
-        moved
+    /// Moves an environment out of sight at once, and returns where it is now.
+    fn move_to_trash(&self, entry: &Entry) -> io::Result<PathBuf> {
+        // Making a folder for it would fail on a full disk.
+        let number = getrandom::u64().expect("Linux always has random numbers");
+        let trash = self.work.join(format!("trash-{number:x}"));
+        fs::rename(&entry.folder, &trash)?;
+        Ok(trash)
     }
+}
+
+fn boot_id() -> io::Result<String> {
+    procfs::sys::kernel::random::boot_id().map_err(io::Error::other)
+}
+
+/// Writing a whole tree out can take seconds, for which no job need wait.
+fn sync_in_background(folder: PathBuf) {
+    std::thread::spawn(move || -> io::Result<()> {
+        rustix::fs::syncfs(File::open(&folder)?)?;
+        fs::write(folder.join(SYNCED_FILE), "")
+    });
 }
 
 #[cfg(test)]
@@ -257,15 +324,42 @@ mod tests {
         };
 
         assert!(environments.take(&planted[0], &task));
-        environments.evict(0);
+        environments.evict();
         assert_eq!(present(), [true, false, true]);
 
-        environments.evict(1000);
-        assert_eq!(present(), [true, false, false]);
+        // What can never fit costs the others nothing.
+        let mut limits = TaskLimits::default();
+        let refusal = |limits| {
+            environments
+                .make_room(1 << 60, &limits)
+                .unwrap_err()
+                .to_string()
+        };
+        assert!(refusal(limits).contains("the disk has room for"));
+        limits.disk_mb = 1;
+        assert!(refusal(limits).contains("the limit is 1.0 MiB"));
+        assert_eq!(present(), [true, false, true]);
 
-        // It was never marked as written out, so a new worker does not trust it once it is unused.
-        fs::remove_file(work.path().join(USE_MARK)).unwrap();
-        Environments::open(work.path(), 20).unwrap();
-        assert!(!environments.take(&planted[0], &task));
+        // The cache is within its size, but the disk is short.
+        environments.drop_oldest(0, 1000);
+        assert_eq!(present(), [true, false, false]);
+    }
+
+    #[tokio::test]
+    async fn after_a_power_cut_only_what_was_written_out_is_kept() {
+        let work = tempfile::tempdir().unwrap();
+        let task = TaskFolder(work.path().to_owned());
+        let environments = Environments::open(work.path(), 100).unwrap();
+        let planted = [1, 2, 3].map(|number| plant(&environments, number, 0));
+        assert!(environments.take(&planted[0], &task));
+
+        let folders = planted.map(|one| environments.folder_of(&one.archive.digest));
+        let [spoilt, synced, of_this_boot] = &folders;
+        fs::write(spoilt.join(BOOT_FILE), "earlier").unwrap();
+        fs::write(synced.join(SYNCED_FILE), "").unwrap();
+        fs::write(of_this_boot.join(BOOT_FILE), boot_id().unwrap()).unwrap();
+
+        Environments::open(work.path(), 100).unwrap();
+        assert_eq!(folders.map(|folder| folder.exists()), [false, true, true]);
     }
 }

@@ -208,7 +208,7 @@ async fn keep_cleaning_up(node: &Arc<Node>, client: &Client) -> Infallible {
     loop {
         rounds.tick().await;
         node.cache.sweep();
-        node.environments.evict(0);
+        node.environments.evict();
         tokio::spawn(review_kept_folders(node.clone(), client.clone()));
     }
 }

@@ -101,7 +101,7 @@ impl Node {
         self.reserve_ballast();
         self.cache.keep_within_size();
         if had_environment {
-            self.environments.evict(0);
+            self.environments.evict();
         }
     }
 

@@ -93,8 +93,9 @@ pub(crate) async fn stage(
     }
 
     let has_large_file = all_files.iter().any(|file| file.size >= MIN_SHARED_BYTES);
-    let uses_stubs =
-        has_large_file && !staged.task.is_on_shared_storage() && node.can_share_inputs().await;
+    // The sandboxes that build an environment have no overlay, so they would read a stub as zeros.
+    let can_use_stubs = !staged.task.is_on_shared_storage() && staged.task.recipe.is_none();
+    let uses_stubs = has_large_file && can_use_stubs && node.can_share_inputs().await;
     // The thread owns the staging folder, so that it is not deleted while the thread fills it.
     let staged = spawn_blocking(move || {
         place_files(&staged.task, &folder, &all_files, uses_stubs)?;
@@ -118,10 +119,10 @@ async fn provide_contents(
     fs::create_dir(&copies)?;
     open_to_jobs(&copies)?;
 
-    let missing = task
-        .environment
-        .as_ref()
-        .filter(|environment| !node.environments.take(environment, folder));
+    let missing = match &task.environment {
+        Some(environment) if node.environments.take(environment, folder) => None,
+        other => other.as_ref(),
+    };
     let mut contents = distinct_contents(files);
     // The job may have the archive among its own files too.
     let only_archive = missing
@@ -139,12 +140,7 @@ async fn provide_contents(
             fs::remove_file(link)?;
         }
         node.environments
-            .add(
-                environment,
-                archive,
-                folder,
-                task.limits.min_free_disk_mb << 20,
-            )
+            .add(environment, archive, folder, task.limits)
             .await?;
     }
     Ok(())
