@@ -10,7 +10,7 @@ use serde::Deserialize;
 use skep_model::{ENVIRONMENT_FOLDER, Recipe};
 use walkdir::WalkDir;
 
-use super::log::{Log, shorten};
+use super::log::{Log, run_quietly, shorten};
 use super::{CONDA_LIST, CONDA_PACKAGES, PRIVATE};
 use crate::environment::tools::MICROMAMBA;
 
@@ -175,6 +175,5 @@ pub(super) fn install(log: &Log) -> anyhow::Result<()> {
         &format!("{PRIVATE}/conda"),
     ]);
     command.env("TMPDIR", PRIVATE);
-    log.run_quietly(command)?
-        .or_fail("micromamba could not install the packages.")
+    run_quietly(command)?.or_fail("micromamba could not install the packages.")
 }

@@ -14,7 +14,7 @@ use skep_model::{
 };
 use skep_sandbox::WORK_DIR;
 
-use super::log::Log;
+use super::log::{Log, run_quietly};
 use super::wheels::{MPI4PY, package_of, wheels_in};
 use super::{OPTIONAL_WHEELS, PRIVATE, WHEELS, conda, manifest};
 use crate::environment::activation::Activation;
@@ -41,12 +41,12 @@ pub(super) fn install(recipe: &Recipe, log: &Log) -> anyhow::Result<()> {
 
     if !recipe.pip.is_empty() {
         log.print("Installing pip's packages, without a network.");
-        log.run(pip_install(WHEELS, &recipe.pip, log)?)?
+        log.run(pip_install(WHEELS, &recipe.pip)?)?
             .or_fail("pip could not install the packages.")?;
     }
     if !wheels_in(OPTIONAL_WHEELS)?.is_empty() {
         log.print("Adding mpi4py, which was not listed.");
-        log.run_quietly(pip_install(OPTIONAL_WHEELS, &[MPI4PY.into()], log)?)?;
+        run_quietly(pip_install(OPTIONAL_WHEELS, &[MPI4PY.into()])?)?;
     }
 
     let tree = Path::new(ENVIRONMENT_FOLDER);
@@ -114,7 +114,10 @@ fn unpack(archive: &FilePath, log: &Log) -> anyhow::Result<()> {
             NODE_PYTHON
         });
         command.arg(script);
-        log.run(command)?.or_fail("conda-unpack failed. The environment must have been packed on Linux, for this kind of processor.")?;
+        log.run(command)?.or_fail(
+            "conda-unpack failed. The environment must have been packed on Linux, for this kind \
+             of processor.",
+        )?;
     }
     Ok(())
 }
@@ -158,12 +161,12 @@ fn find_package(python: &str, name: &str) -> Option<PathBuf> {
     Some(answer.lines().last()?.into())
 }
 
-fn pip_install(wheels: &str, requirements: &[String], log: &Log) -> anyhow::Result<Command> {
+fn pip_install(wheels: &str, requirements: &[String]) -> anyhow::Result<Command> {
     // An environment may have been packed without pip.
     if find_package(ENVIRONMENT_PYTHON, "pip").is_none() {
         let mut command = Command::new(ENVIRONMENT_PYTHON);
         command.args(["-m", "ensurepip"]);
-        log.run_quietly(command)?;
+        run_quietly(command)?;
     }
 
     let mut command = Command::new(ENVIRONMENT_PYTHON);

@@ -30,11 +30,11 @@ impl Log<'_> {
     pub fn run(&self, command: Command) -> anyhow::Result<Finished> {
         follow(command, |line| self.print(line))
     }
+}
 
-    /// Runs a program that is only tried, so that its complaints would mislead.
-    pub fn run_quietly(&self, command: Command) -> anyhow::Result<Finished> {
-        follow(command, |_| {})
-    }
+/// Runs a program that is only tried, so that its complaints would mislead.
+pub(super) fn run_quietly(command: Command) -> anyhow::Result<Finished> {
+    follow(command, |_| {})
 }
 
 fn follow(mut command: Command, mut on_line: impl FnMut(&str)) -> anyhow::Result<Finished> {

@@ -30,7 +30,8 @@ pub(super) fn describe(uses_node_python: bool) -> anyhow::Result<EnvironmentMani
     let mut python = None;
     if Path::new(ENVIRONMENT_PYTHON).exists() {
         let answer = stdout_of(Command::new(ENVIRONMENT_PYTHON).args(["-c", PRINT_VERSION]))
-            .context("The environment's Python does not run on this node. It may be for another system or processor.")?;
+            .context("The environment's Python does not run on this node. It may be for another system or \
+             processor.")?;
         python = answer.lines().last().map(String::from);
     }
 

@@ -37,7 +37,8 @@ pub(super) fn check(recipe: &Recipe) -> anyhow::Result<()> {
     }
     ensure!(
         recipe.packed.is_none() || recipe.conda.is_empty(),
-        "Conda's packages cannot be added to a packed environment. Pack it with them, or add them with pip."
+        "Conda's packages cannot be added to a packed environment. Pack it with them, or add them \
+         with pip."
     );
     Ok(())
 }
@@ -52,7 +53,7 @@ fn is_package(text: &str, punctuation: &str) -> bool {
         && !names_a_file
 }
 
-fn has_only(text: &str, punctuation: &str) -> bool {
+pub(super) fn has_only(text: &str, punctuation: &str) -> bool {
     text.chars()
         .all(|character| character.is_ascii_alphanumeric() || punctuation.contains(character))
 }

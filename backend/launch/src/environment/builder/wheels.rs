@@ -9,11 +9,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{bail, ensure};
+use itertools::Itertools;
 use serde::Deserialize;
 use skep_model::{Recipe, normalised_package_name};
 use skep_sandbox::WORK_DIR;
 
-use super::log::{Finished, Log, shorten};
+use super::log::{Log, run_quietly, shorten};
+use super::recipe_check::has_only;
 use super::{OPTIONAL_WHEELS, PRIVATE, WHEELS};
 use crate::environment::NODE_PYTHON;
 use crate::environment::tools::find_environment_tools;
@@ -78,23 +80,25 @@ pub(super) fn download(
         source = download_requirements(recipe, &installed, log)?;
     }
 
-    // Most lists of requirements were written where mpi4py came with the cluster.
-    let mut wheels = wheels_in(WHEELS)?.into_iter().chain(wheels_in(STAND_INS)?);
-    if !wheels.any(|wheel| package_of(&wheel) == MPI4PY) {
-        let finished =
-            log.run_quietly(pip(&installed, source, OPTIONAL_WHEELS, &[MPI4PY.into()]))?;
-        if finished.status.code() == Some(INDEX_UNREACHABLE) {
-            log.run_quietly(pip(
-                &installed,
-                Source::Folders,
-                OPTIONAL_WHEELS,
-                &[MPI4PY.into()],
-            ))?;
-        }
-    }
+    download_mpi4py(&installed, source)?;
 
     for stand_in in fs::read_dir(STAND_INS)? {
         let _ = fs::remove_file(Path::new(WHEELS).join(stand_in?.file_name()));
+    }
+    Ok(())
+}
+
+/// Most lists of requirements were written where mpi4py came with the cluster, so its wheel is added
+/// if it can be had.
+fn download_mpi4py(installed: &Installed, source: Source) -> anyhow::Result<()> {
+    let mut wheels = wheels_in(WHEELS)?.into_iter().chain(wheels_in(STAND_INS)?);
+    if wheels.any(|wheel| package_of(&wheel) == MPI4PY) {
+        return Ok(());
+    }
+
+    let try_with = |source| run_quietly(pip(installed, source, OPTIONAL_WHEELS, &[MPI4PY.into()]));
+    if try_with(source)?.status.code() == Some(INDEX_UNREACHABLE) {
+        try_with(Source::Folders)?;
     }
     Ok(())
 }
@@ -105,12 +109,13 @@ fn download_requirements(
     installed: &Installed,
     log: &Log,
 ) -> anyhow::Result<Source> {
-    const FAILED: &str = "pip could not get the packages. It takes only wheels, and builds no package from its source.";
+    const FAILED: &str = "pip could not get the packages. It takes only wheels, and builds no \
+        package from its source.";
     const UNREACHABLE: &str = "The node cannot reach its index of Python packages.";
 
     let command = |source| pip(installed, source, WHEELS, &recipe.pip);
-    let has_succeeded = |finished: Finished| finished.status.success();
-    if !recipe.wheels.is_empty() && has_succeeded(log.run_quietly(command(Source::Folders))?) {
+
+    if !recipe.wheels.is_empty() && run_quietly(command(Source::Folders))?.status.success() {
         log.print("The uploaded wheels are enough, so no index is asked.");
         return Ok(Source::Folders);
     }
@@ -219,7 +224,51 @@ fn constraints(recipe: &Recipe, installed: &Installed) -> String {
             lines.push(format!("{name}=={version}"));
         }
     }
+    lines.extend(pins_of_uploads(recipe, installed));
     lines.join("\n")
+}
+
+/// Pins each uploaded package whose version nothing else decides. pip would otherwise prefer a newer
+/// one from an index, which may be a stranger's package of the same name.
+fn pins_of_uploads(recipe: &Recipe, installed: &Installed) -> Vec<String> {
+    let has_version = |line: &&String| {
+        line.split(';')
+            .next()
+            .is_some_and(|package| package.contains(['<', '>', '=']))
+    };
+    let versioned = recipe
+        .pip
+        .iter()
+        .chain(&recipe.constraints)
+        .filter(has_version);
+    let decided: Vec<String> = versioned
+        .chain(installed.packages.iter().map(|(name, _)| name))
+        .map(|line| name_in(line))
+        .collect();
+
+    let uploads = recipe
+        .wheels
+        .iter()
+        .filter_map(|wheel| name_and_version(wheel.file_name()))
+        .unique()
+        .into_group_map();
+    uploads
+        .into_iter()
+        .filter(|(name, versions)| versions.len() == 1 && !decided.contains(name))
+        .map(|(name, versions)| format!("{name}==={}", versions[0]))
+        .collect()
+}
+
+/// Reads a wheel's file name, unless that holds something that pip could take for an option.
+fn name_and_version(file_name: &str) -> Option<(String, &str)> {
+    let is_word = |text: &str, punctuation: &str| {
+        text.starts_with(|first: char| first.is_ascii_alphanumeric()) && has_only(text, punctuation)
+    };
+    let mut parts = file_name.split('-');
+    let name = parts.next()?;
+    let version = parts.next()?;
+    (is_word(name, "._") && is_word(version, ".+!"))
+        .then(|| (normalised_package_name(name), version))
 }
 
 fn name_in(requirement: &str) -> String {
@@ -238,4 +287,36 @@ pub(super) fn wheels_in(folder: &str) -> std::io::Result<Vec<PathBuf>> {
 pub(super) fn package_of(wheel: &Path) -> String {
     let file_name = wheel.file_name().unwrap_or_default().to_string_lossy();
     normalised_package_name(file_name.split('-').next().unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_upload_is_pinned_unless_something_else_decides_its_version() {
+        let wheels = [
+            "My_Lib-1.0.dev1+g2",
+            "asked-1.0",
+            "condas-1.0",
+            "twice-1.0",
+            "twice-2.0",
+            "bad-1 x",
+        ];
+        let recipe = Recipe {
+            pip: vec!["my-lib; python_version > '3'".into(), "asked>=2".into()],
+            wheels: wheels
+                .map(|stem| format!("{stem}-py3-none-any.whl").parse().unwrap())
+                .into(),
+            ..Recipe::default()
+        };
+        let installed = Installed {
+            packages: vec![("condas".into(), "3".into())],
+            ..Installed::default()
+        };
+        assert_eq!(
+            constraints(&recipe, &installed),
+            "condas==3\nmy-lib===1.0.dev1+g2"
+        );
+    }
 }
