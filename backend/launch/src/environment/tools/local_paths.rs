@@ -14,8 +14,9 @@ use walkdir::WalkDir;
 /// Each is shown beneath this folder, by its whole path. Its own place may be taken in a sandbox.
 const SHOWN_BENEATH: &str = "/node";
 
+const OWNER_EXECUTE: u32 = 0o100;
 const OTHERS_READ: u32 = 0o004;
-const OTHERS_ENTER: u32 = 0o001;
+const OTHERS_EXECUTE: u32 = 0o001;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct ShownPath {
@@ -110,14 +111,20 @@ fn has_mode(path: &Path, bit: u32) -> bool {
         .is_ok_and(|metadata| metadata.mode() & bit != 0)
 }
 
+/// Returns whether anybody may read this, and run or enter it if its owner may.
+fn is_open_to_others(path: &Path) -> bool {
+    has_mode(path, OTHERS_READ)
+        && (has_mode(path, OTHERS_EXECUTE) || !has_mode(path, OWNER_EXECUTE))
+}
+
 fn is_public(path: &Path) -> bool {
     // The worker's own folder covers this one while a sandbox is being made.
     !path.starts_with("/dev/shm")
-        && has_mode(path, OTHERS_READ)
+        && is_open_to_others(path)
         && path
             .ancestors()
             .skip(1)
-            .all(|folder| has_mode(folder, OTHERS_ENTER))
+            .all(|folder| has_mode(folder, OTHERS_EXECUTE))
 }
 
 /// Copies a file or a folder, and links where that will do. The worker's data folder keeps
@@ -135,7 +142,7 @@ fn copy_for_all(source: &Path, copy: &Path) -> io::Result<()> {
             fs::create_dir(&target)?;
         } else if entry.file_type().is_file() {
             let file = entry.path().canonicalize()?;
-            if has_mode(&file, OTHERS_READ) && fs::hard_link(&file, &target).is_ok() {
+            if is_open_to_others(&file) && fs::hard_link(&file, &target).is_ok() {
                 continue;
             }
             fs::copy(file, &target)?;
@@ -145,4 +152,22 @@ fn copy_for_all(source: &Path, copy: &Path) -> io::Result<()> {
         fs::set_permissions(target, Permissions::from_mode(0o755))?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_that_only_its_owner_may_run_is_copied_for_all() {
+        let folder = tempfile::tempdir().unwrap();
+        let program = folder.path().join("micromamba");
+        fs::write(&program, "").unwrap();
+        fs::set_permissions(&program, Permissions::from_mode(0o744)).unwrap();
+
+        let copy = folder.path().join("copy");
+        copy_for_all(&program, &copy).unwrap();
+        assert!(has_mode(&copy, OTHERS_EXECUTE));
+        assert!(!is_open_to_others(&program));
+    }
 }
