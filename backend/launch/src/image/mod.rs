@@ -125,7 +125,7 @@ fn write_shell_files(etc: &Path) -> io::Result<()> {
     ] {
         write_public_file(&etc.join(name), module::shell_functions())?;
     }
-    let module_settings = serde_json::to_vec(&module::WorkerSettings::of_this_process())?;
+    let module_settings = serde_json::to_vec(&module::ModuleSettings::of_this_process())?;
     write_public_file(&etc.join(module::WORKER_SETTINGS_FILE), module_settings)?;
 
     // Debian's Bash reads the first of these by itself, also when a user starts one in a terminal.

@@ -15,7 +15,7 @@ use crate::image::BIN;
 use crate::inside::arguments;
 use crate::setup::runtime::Runtime;
 pub(crate) use loaded_mpi::loaded_mpi;
-pub(crate) use site::{WORKER_SETTINGS_FILE, WorkerSettings};
+pub(crate) use site::{ModuleSettings, WORKER_SETTINGS_FILE};
 
 /// The file that defines [`shell_functions`], as a job sees it.
 pub(crate) const FUNCTIONS_FILE: &str = "/etc/profile.d/modules.sh";

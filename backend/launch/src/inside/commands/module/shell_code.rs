@@ -72,10 +72,12 @@ pub(super) fn for_ml(words: &[String]) -> Result<String, QuoteError> {
 
 pub(super) fn for_module(site: &Site, words: &[String]) -> Result<String, QuoteError> {
     let stand_in = format!("{BIN}/module {}", quoted(words)?);
-    let has_module_files = site.has_module_files() || adds_module_files(words);
-    let (Some(program), true) = (&site.program, has_module_files) else {
+    let Some(program) = &site.program else {
         return Ok(stand_in);
     };
+    if !site.has_module_files() && !adds_module_files(words) {
+        return Ok(stand_in);
+    }
 
     let program = shlex::try_quote(program)?;
     let call = |arguments: &str| {
@@ -118,7 +120,10 @@ fn names_mpi(module: &str) -> bool {
 
 /// Whether this is a `module use` of a folder that exists. One from another site does not.
 fn adds_module_files(words: &[String]) -> bool {
-    matches!(words, [verb, folders @ ..] if verb == "use" && folders.iter().any(|folder| Path::new(folder).is_dir()))
+    let [verb, folders @ ..] = words else {
+        return false;
+    };
+    verb == "use" && folders.iter().any(|folder| Path::new(folder).is_dir())
 }
 
 fn quoted(words: &[String]) -> Result<String, QuoteError> {

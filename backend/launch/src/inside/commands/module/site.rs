@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::setup::runtime::Runtime;
 
-/// The place of the [`WorkerSettings`] within a sandbox's `/etc`.
+/// The worker leaves its [`ModuleSettings`] at this place within a sandbox's `/etc`.
 pub(crate) const WORKER_SETTINGS_FILE: &str = "skep/modules.json";
 
 /// This variable is set once the site's folders have been added to `MODULEPATH`, so that
@@ -32,12 +32,12 @@ const FOLDER_LISTS: [&str; 3] = [
 /// What a process's own variables say about modules. Jobs do not inherit the worker's variables,
 /// so the worker leaves these in a file.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct WorkerSettings {
+pub(crate) struct ModuleSettings {
     programs: Vec<String>,
     folders: Vec<String>,
 }
 
-impl WorkerSettings {
+impl ModuleSettings {
     pub fn of_this_process() -> Self {
         let module_path = std::env::var("MODULEPATH").unwrap_or_default();
         Self {
@@ -49,7 +49,7 @@ impl WorkerSettings {
         }
     }
 
-    fn load() -> Option<Self> {
+    fn of_worker() -> Option<Self> {
         let json = fs::read(Path::new("/etc").join(WORKER_SETTINGS_FILE)).ok()?;
         serde_json::from_slice(&json).ok()
     }
@@ -64,8 +64,8 @@ pub(super) struct Site {
 
 impl Site {
     pub fn of_job(runtime: &Runtime) -> Self {
-        let job = WorkerSettings::of_this_process();
-        let worker = WorkerSettings::load().unwrap_or_default();
+        let job = ModuleSettings::of_this_process();
+        let worker = ModuleSettings::of_worker().unwrap_or_default();
 
         let mut programs = job
             .programs
