@@ -1,9 +1,10 @@
 //! Environments that micromamba builds, or that were packed elsewhere.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::with_pip::build_log;
 use crate::harness::{
@@ -14,10 +15,28 @@ use crate::harness::{
 /// scripts/install-packages makes this channel, which has Python 3.12, MPICH and zlib.
 const CHANNEL: &str = "/var/tmp/skep-test-conda";
 
+/// The test uses none of these dependencies, and they have most of the files.
+const LEFT_OUT: [&str; 13] = [
+    "bzip2",
+    "ld_impl_",
+    "libgfortran",
+    "libpython",
+    "libsqlite",
+    "libstdcxx",
+    "ncurses",
+    "openssl",
+    "readline",
+    "setuptools",
+    "tk",
+    "tzdata",
+    "wheel",
+];
+
 const ENVIRONMENT_FILE: &str = "dependencies:
   - python=3.12
   - mpich
   - zlib
+  - packaging
   - pip:
     - greeting
 ";
@@ -42,20 +61,51 @@ version = '.'.join(map(str, MPI.get_vendor()[1]))
 print('Python:', MPI.COMM_WORLD.allreduce(1), 'ranks, MPICH', version, sys.prefix)
 ";
 
+/// Makes `channel` a view of [`CHANNEL`] in which no package depends on those in [`LEFT_OUT`].
+fn make_slim_channel(channel: &Path) {
+    let is_needed = |dependency: &Value| {
+        let dependency = dependency.as_str().unwrap();
+        !LEFT_OUT.iter().any(|name| dependency.starts_with(name))
+    };
+
+    for original in fs::read_dir(CHANNEL).unwrap() {
+        let original = original.unwrap().path();
+        let Ok(json) = fs::read(original.join("repodata.json")) else {
+            continue;
+        };
+        let folder = channel.join(original.file_name().unwrap());
+        fs::create_dir(&folder).unwrap();
+
+        let mut index: Value = serde_json::from_slice(&json).unwrap();
+        for section in ["packages", "packages.conda"] {
+            for (name, package) in index[section].as_object_mut().unwrap() {
+                symlink(original.join(name), folder.join(name)).unwrap();
+                if let Some(dependencies) = package["depends"].as_array_mut() {
+                    dependencies.retain(is_needed);
+                }
+            }
+        }
+        fs::write(folder.join("repodata.json"), index.to_string()).unwrap();
+    }
+}
+
 #[test]
 fn an_environment_with_its_own_python_and_mpi_runs_across_nodes() {
-    let index = PackageIndex::start(Path::new(CHANNEL));
+    let channel = tempfile::tempdir().unwrap();
+    make_slim_channel(channel.path());
+    let index = PackageIndex::start(channel.path());
+
     // Only root may enter this folder, so a root worker's sandbox needs a copy.
     let wheels = tempfile::tempdir().unwrap();
     shell_in(
         wheels.path(),
         &format!("chmod 700 .; cp {CHANNEL}/wheels/* ."),
     );
-    // Conda has installed setuptools, and no folder has a wheel of it.
+    // Conda has installed packaging, and no folder has a wheel of it.
     make_wheel(
         wheels.path(),
         "greeting",
-        &["setuptools", "only_for_3_12; python_version == '3.12'"],
+        &["packaging", "only_for_3_12; python_version == '3.12'"],
         &[],
     );
     make_wheel(
