@@ -42,23 +42,17 @@ fn given_cards<'a>(request: &AllocationRequest, machine: &'a Machine) -> &'a [Gp
     &machine.cards[..machine.cards.len().min(wanted as usize)]
 }
 
-/// Returns a note if the workers have found fewer cards than Slurm was asked for.
-fn lack_of_cards(
-    request: &AllocationRequest,
-    machines: &[(NodeName, Arc<Machine>)],
-) -> Option<String> {
+/// Returns a reason to fail if the job would have fewer cards than Slurm was asked for.
+fn lack_of_cards(request: &AllocationRequest, nodes: &[AllocatedNode]) -> Option<String> {
     let per_node = request.gpus.as_ref()?.count;
     let wanted = request
         .total_gpus
-        .unwrap_or(per_node * machines.len() as u32);
-    let found: usize = machines
-        .iter()
-        .map(|(_, machine)| given_cards(request, machine).len())
-        .sum();
+        .unwrap_or(per_node.saturating_mul(nodes.len() as u32));
+    let found: usize = nodes.iter().map(|node| node.assignment.gpus.len()).sum();
     (found < wanted as usize).then(|| {
         format!(
-            "Slurm was asked for {}, and Skep found {found} on its nodes, so the job has only \
-             those. Tell the admin: \"skep doctor\" on such a node says what is missing.",
+            "Slurm was asked for {}, and Skep found {found} on its nodes. Tell the admin: \
+             \"skep doctor\" on such a node says what is missing.",
             count(wanted, "GPU")
         )
     })
@@ -236,10 +230,10 @@ impl Queue {
         }
 
         let allocation = job.allocation().expect("its workers have connected");
-        if let Some(note) = lack_of_cards(&allocation.ask, &machines) {
-            self.add_note(id, note);
-        }
         let nodes = assign_nodes(&allocation.ask, machines);
+        if let Some(message) = lack_of_cards(&allocation.ask, &nodes) {
+            return self.fail_to_launch(id, message);
+        }
         if nodes.len() > 1
             && !works_in_place
             && !FolderSharing::common(nodes.iter().map(|node| node.sharing)).is_possible()

@@ -1,16 +1,16 @@
-//! Tests of environments beside other builds, and in Slurm's queues.
+//! Tests of environments beside other builds, and of what a job needs of Slurm's nodes.
 
 use std::sync::Arc;
 
 use skep_model::records::PackedEnvironment;
 use skep_model::{
     AllocationId, AllocationSlot, Cause, Content, Digest, EnvironmentManifest, EnvironmentNeeds,
-    EnvironmentOrder, EnvironmentTools, Exit, GivenEnvironment, JobId, JobSpec, Machine,
-    QueueEngine, Recipe, TaskEnd, TaskResult,
+    EnvironmentOrder, EnvironmentTools, Exit, GivenEnvironment, GpuRequest, JobId, JobSpec,
+    Machine, QueueEngine, Recipe, TaskEnd, TaskResult,
 };
 
 use super::orders::{node, queue_with_job};
-use super::{machine, submit_adjusted};
+use super::{machine, submit_adjusted, submit_spec};
 use crate::Queue;
 use crate::jobs::reports::{TaskOutcome, TaskReport};
 
@@ -48,6 +48,18 @@ fn with_glibc(version: &str) -> Machine {
     }
 }
 
+/// Returns a queue whose Slurm queue is named `site`.
+fn queue_with_slurm() -> Queue {
+    let (mut queue, _) = queue_with_job(None);
+    let site = skep_model::Queue {
+        engine: QueueEngine::Slurm,
+        ..skep_model::Queue::open("site".parse().unwrap())
+    };
+    Arc::make_mut(&mut queue.cluster.setup).queues.push(site);
+    queue.cluster.invalidate_shapes();
+    queue
+}
+
 fn allocate(queue: &mut Queue, id: JobId, name: &str, glibc: &str) {
     let allocation = AllocationId::of(queue.jobs[id].job()).expect("the job is with Slurm");
     let slot = AllocationSlot {
@@ -83,13 +95,7 @@ fn an_environment_is_built_on_the_oldest_c_library_even_while_a_compiler_runs_th
 
 #[test]
 fn slurm_gets_a_job_only_once_its_environment_is_built_and_must_give_it_nodes_that_suit() {
-    let (mut queue, _) = queue_with_job(None);
-    let site = skep_model::Queue {
-        engine: QueueEngine::Slurm,
-        ..skep_model::Queue::open("site".parse().unwrap())
-    };
-    Arc::make_mut(&mut queue.cluster.setup).queues.push(site);
-    queue.cluster.invalidate_shapes();
+    let mut queue = queue_with_slurm();
     let builder = submit_builder(&mut queue, spec("site"));
     let [suited, unsuited] = [(); 2].map(|()| {
         submit_adjusted(&mut queue, 1, spec("site"), |plan| {
@@ -133,6 +139,29 @@ fn slurm_gets_a_job_only_once_its_environment_is_built_and_must_give_it_nodes_th
     assert_eq!(outcome.cause, Cause::LaunchFailed);
     assert!(
         outcome.message.contains("glibc 2.36 or later"),
+        "{outcome:?}"
+    );
+}
+
+#[test]
+fn a_job_fails_if_slurms_nodes_have_fewer_cards_than_it_asked_for() {
+    let mut queue = queue_with_slurm();
+    let with_card = JobSpec {
+        gpus: Some(GpuRequest::any(1)),
+        ..spec("site")
+    };
+    let id = submit_spec(&mut queue, 1, with_card);
+    queue.dispatch();
+
+    allocate(&mut queue, id, "s1", "2.36");
+
+    let outcome = queue.take_effects().changes.jobs[&id]
+        .outcome
+        .clone()
+        .unwrap();
+    assert_eq!(outcome.cause, Cause::LaunchFailed);
+    assert!(
+        outcome.message.contains("1 GPU, and Skep found 0"),
         "{outcome:?}"
     );
 }

@@ -40,7 +40,13 @@ pub fn choose_shape(
     rules::check_own_reservation(cluster, claim, now).map_err(NeverFits::Rule)?;
     if cluster.is_slurms(queue) {
         rules::check_slurm_needs(needs).map_err(NeverFits::Rule)?;
-        cards::check_queue_limit(cluster, needs, request.total_gpus(&Shape::Packed))?;
+        // Slurm may be asked for more cards than a request can count.
+        let per_node = needs.gpus.as_ref().map_or(0, |gpus| gpus.count);
+        cards::check_queue_limit(
+            cluster,
+            needs,
+            per_node.saturating_mul(request.nodes.unwrap_or(1)),
+        )?;
         return Ok(Shape::Packed);
     }
 
