@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::slurm_syntax::GPUS_PER_TASK_VARIABLE;
 use crate::{
     Dependency, EarlySignal, Email, FilePath, JobFile, JobGroup, JobId, MailEvent, Name,
-    NodeRequirements, Timestamp, Variant, Variants, WantedEnvironment, argument_at_size,
+    NodeRequirements, Recipe, Timestamp, Variant, Variants, WantedEnvironment, argument_at_size,
 };
 
 /// A checked spec with its defaults filled in.
@@ -147,6 +148,12 @@ impl Plan {
         self.needs.gpus.as_ref().map_or(0, |gpus| gpus.count)
     }
 
+    /// Returns the cards that a script has asked for by the task, if those make up its total.
+    pub fn gpus_per_task(&self) -> Option<u32> {
+        let each: u32 = self.env.get(GPUS_PER_TASK_VARIABLE)?.parse().ok()?;
+        (each.checked_mul(self.ranks)? == self.total_gpus?).then_some(each)
+    }
+
     /// Whether this is an array whose members run one at a time, each with the files that the one
     /// before it left.
     pub fn takes_turns(&self) -> bool {
@@ -169,14 +176,26 @@ impl Plan {
         matches!(variants, Some(Variants::Scaling { is_weak: true, .. }))
     }
 
+    /// Returns what this group's members have in common. The recipe of its environment is left out,
+    /// because that may be long and only the group's own submission reads it.
+    pub fn for_any_member(&self) -> Self {
+        let mut plan = Self {
+            job_group: None,
+            ..self.clone()
+        };
+        if let Some(WantedEnvironment::Described { recipe, .. }) = &mut plan.environment {
+            **recipe = Recipe::default();
+        }
+        plan
+    }
+
     /// Returns the plan of one member of this group.
     pub fn for_variant(&self, variant: Variant) -> Self {
         let ranks = variant.ranks.unwrap_or(self.ranks);
         let mut plan = Self {
-            job_group: None,
             ranks,
             nodes: self.nodes.map(|nodes| nodes.min(ranks)),
-            ..self.clone()
+            ..self.for_any_member()
         };
         if self.is_weak_study() {
             for argument in &mut plan.args {

@@ -4,8 +4,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::slurm_syntax::GPUS_PER_TASK_VARIABLE;
-use crate::{GpuRequest, Job, JobId, Name, NodeAssignment, NodeName, Plan, Queue, Timestamp};
+use crate::{GpuRequest, Job, JobId, Name, NodeAssignment, NodeName, Queue, Timestamp};
 
 /// A group is built in an allocation of its own, which asks for no more time than this.
 const ARRAY_BUILD_S: u32 = 300;
@@ -38,12 +37,6 @@ pub struct AllocationRequest {
     pub builds: bool,
 }
 
-/// Returns the cards that a script has asked for by the task, if those still make up its total.
-fn gpus_per_task(plan: &Plan) -> Option<u32> {
-    let each: u32 = plan.env.get(GPUS_PER_TASK_VARIABLE)?.parse().ok()?;
-    (each.checked_mul(plan.ranks)? == plan.total_gpus?).then_some(each)
-}
-
 impl AllocationRequest {
     pub fn new(job: &Job, queue: &Queue) -> Self {
         let plan = &job.plan;
@@ -57,7 +50,7 @@ impl AllocationRequest {
             memory_mb: plan.memory_mb,
             gpus: plan.needs.gpus.clone(),
             total_gpus: plan.total_gpus,
-            gpus_per_task: gpus_per_task(plan),
+            gpus_per_task: plan.gpus_per_task(),
             exclusive: plan.exclusive,
             time_limit_s: plan.time_limit_s,
             most_time_s: queue.max_time_s,

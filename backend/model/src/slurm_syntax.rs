@@ -147,7 +147,7 @@ pub fn parse_time_limit(text: &str) -> Option<u64> {
 #[derive(Debug, Default)]
 pub struct Gres {
     pub gpus: Option<GpuRequest>,
-    /// The items that are not about GPUs, as they were written.
+    /// The items that are not about whole GPUs, as they were written.
     pub others: Vec<String>,
 }
 
@@ -168,11 +168,6 @@ pub fn parse_gres(list: &str) -> Result<Gres, Invalid> {
             }
             "gpu" => gres.gpus = Some(amount.parse()?),
             "none" => gres.gpus = Some(GpuRequest::any(0)),
-            "mps" | "shard" => {
-                return Err(Invalid(format!(
-                    "\"{item}\" asks for a part of a GPU, and Skep books whole ones. Write gpu:1."
-                )));
-            }
             _ => gres.others.push(item.to_owned()),
         }
     }

@@ -152,10 +152,7 @@ fn what_would_change_the_result_is_refused_by_name() {
             "Line 2 of job: \"nodes=1:ppn=2:mics=1\" asks for accelerators",
         ),
         ("#PBS -l select=1:ngpus=two", "is not of the form"),
-        (
-            "#SBATCH --gres=shard:1",
-            "\"shard:1\" asks for a part of a GPU",
-        ),
+        ("#SBATCH --gres=gpu:a100:1,gpu:t4:1", "several models"),
         ("#SBATCH -G 1.5", "GPUs"),
         (
             "#SBATCH --array=9-1",

@@ -2,7 +2,7 @@
 
 use skep_model::{JobSpec, Plan};
 
-use super::request;
+use super::{gpu_spread, request};
 use crate::error::{Result, refuse};
 use crate::{Cluster, batch};
 
@@ -63,9 +63,9 @@ pub fn change(old: &Plan, changes: &JobSpec, cluster: &Cluster) -> Result<Plan> 
     }
     if changes.gpus.is_some() {
         plan.needs.gpus = new.needs.gpus;
-    }
-    if changes.gpus.is_some() || changes.nodes.is_some() {
         plan.total_gpus = None;
+    } else {
+        gpu_spread::spread_again(old, &mut plan);
     }
     if changes.group.is_some() {
         plan.group = new.group;

@@ -24,6 +24,12 @@ pub(super) fn spread(
     if let UnspreadGpus::PerTask(each) = wanted {
         plan.env
             .insert(GPUS_PER_TASK_VARIABLE.into(), each.count.to_string());
+
+        // A script that also asks for enough cards on each node is to get all of those.
+        if on_each_node(wanted, plan).count == plan.gpus_per_node() {
+            plan.total_gpus = None;
+            return;
+        }
     }
 
     if plan.nodes.is_some() || cluster.view.is_slurms(&plan.needs.queue) {
@@ -64,6 +70,20 @@ pub(super) fn spread(
         });
     // If nothing fits, the scheduler says why the fewest nodes do not.
     *plan = on_nodes(fitting.min().map_or(fewest_nodes, |(.., nodes)| nodes));
+}
+
+/// Keeps the cards that a script has asked for in all, or for each task, after a change of size.
+pub(super) fn spread_again(old: &Plan, plan: &mut Plan) {
+    let Some((total, gpus)) = old.total_gpus.zip(old.needs.gpus.as_ref()) else {
+        return;
+    };
+    let wanted = match old.gpus_per_task() {
+        Some(each) => UnspreadGpus::PerTask(gpus.with_count(each)),
+        None => UnspreadGpus::Total(gpus.with_count(total)),
+    };
+    plan.needs.gpus = None;
+    plan.total_gpus = Some(total_of(&wanted, plan).count);
+    plan.needs.gpus = Some(on_each_node(&wanted, plan));
 }
 
 fn total_of(wanted: &UnspreadGpus, plan: &Plan) -> GpuRequest {

@@ -64,6 +64,7 @@ fn directives_are_read_as_their_own_systems_mean_them() {
         ),
         ("#PBS -l select=4:ngpus=1", "4x1 on 2 with 2"),
         ("#PBS -l ncpus=2,ngpus=1", "2x1 on 1 with 1"),
+        ("#PBS -l nodes=1,gpus=1,gpu_type=100", "1x1 on 1 with 100:1"),
     ] {
         let (plan, notes) = plan_on(&cluster, "{}", directive);
         assert_eq!(size(&plan), expected, "{directive}");
@@ -78,7 +79,7 @@ fn what_differs_from_the_script_is_noted() {
 
     assert_eq!(plan.memory_mb, Some(3072));
     assert!(notes.contains("asks for 3 GPUs, and gets 4"), "{notes}");
-    assert!(notes.contains("no generic resource \"tmp:9G\""), "{notes}");
+    assert!(notes.contains("\"tmp:9G\" was ignored"), "{notes}");
 }
 
 #[test]
@@ -114,4 +115,42 @@ fn a_slurm_queue_leaves_the_nodes_of_a_total_to_slurm() {
     let (plan, _) = plan_on(&cluster, "{}", "#SBATCH --gpus-per-task=2 -n 8");
 
     assert_eq!((plan.nodes, plan.total_gpus), (None, Some(16)));
+
+    let (plan, _) = plan_on(
+        &cluster,
+        "{}",
+        "#SBATCH --gpus-per-task=1 --gres=gpu:4 -n 2",
+    );
+    assert_eq!((plan.gpus_per_node(), plan.total_gpus), (4, None));
+}
+
+#[test]
+fn a_script_that_asks_for_no_whole_card_runs_with_a_note() {
+    for directive in [
+        "#SBATCH --gres=shard:1",
+        "#SBATCH --gres=mps:50",
+        "#PBS -l gpu_type=k80|v100",
+        "#PBS -l select=1:gpu_model=k80|v100",
+    ] {
+        let (plan, notes) = plan_on(&cluster_with_cards(), "{}", directive);
+        assert_eq!(plan.needs.gpus, None, "{directive}");
+        assert!(notes.contains("ignored"), "{directive}: {notes}");
+    }
+}
+
+#[test]
+fn a_job_whose_size_is_changed_keeps_the_cards_that_its_script_asks_for() {
+    let cluster = cluster_with_cards();
+    for (directive, changes, expected) in [
+        ("#SBATCH -G 2 -N 2", r#"{"nodes": 1}"#, "2x1 on 1 with 2"),
+        (
+            "#SBATCH --gpus-per-task=1 -N 2",
+            r#"{"ranks": 3}"#,
+            "3x1 on 2 with 2",
+        ),
+    ] {
+        let (old, _) = plan_on(&cluster, "{}", directive);
+        let changes = JobSpec::from_json(changes.as_bytes()).unwrap();
+        assert_eq!(size(&change(&old, &changes, &cluster).unwrap()), expected);
+    }
 }

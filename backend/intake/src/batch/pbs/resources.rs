@@ -10,6 +10,11 @@ use crate::error::Result;
 /// PBS has no name of its own for a GPU's model, and these are what sites commonly use.
 const GPU_MODEL_NAMES: [&str; 2] = ["gpu_model", "gpu_type"];
 
+/// Returns a request for one card of a model, whose name may begin with a digit.
+fn one_card_of(model: &str) -> Option<GpuRequest> {
+    format!("{model}:1").parse().ok()
+}
+
 /// The resources that a script asks for. The last of each wins, as on Torque.
 #[derive(Default)]
 pub(super) struct Resources<'a> {
@@ -181,10 +186,13 @@ impl<'a> Resources<'a> {
                 .take(name, "a number", |text| text.parse::<u32>().ok())?
                 .or(count);
         }
-        for name in GPU_MODEL_NAMES {
-            model = self
-                .take(name, "a model such as a100", |text| text.parse().ok())?
-                .or(model);
+        // A model without any cards is left over, and so is noted as ignored.
+        if count.or(chunks.most_gpus).is_some_and(|count| count > 0) {
+            for name in GPU_MODEL_NAMES {
+                model = self
+                    .take(name, "a model such as a100", one_card_of)?
+                    .or(model);
+            }
         }
         let model = model.unwrap_or(GpuRequest::any(0));
 
@@ -297,7 +305,10 @@ impl Chunks {
                 Some(("mem", amount)) => bytes = size(amount, 1)?,
                 Some(("gpus" | "ngpus", number)) => gpus = Some(number.parse::<u32>().ok()?),
                 Some((name, model)) if GPU_MODEL_NAMES.contains(&name) => {
-                    self.gpu_model = Some(model.parse().ok()?);
+                    match one_card_of(model) {
+                        Some(card) => self.gpu_model = Some(card),
+                        None => self.ignored.push(part.to_owned()),
+                    }
                 }
                 Some(("host" | "vnode", name)) => self.hosts.push(name.into()),
                 None => self.properties.push(part.into()),

@@ -33,7 +33,7 @@ pub(super) fn read(
     let gres = options.take_parsed("gres", parse_gres)?.unwrap_or_default();
     for item in gres.others {
         notes.push(format!(
-            "Skep has no generic resource \"{item}\". That request was ignored."
+            "Skep's only generic resources are whole GPUs, so \"{item}\" was ignored."
         ));
     }
     let mut take = |name| -> Result<Option<GpuRequest>> {
