@@ -248,7 +248,8 @@ impl Submissions {
         let mut draft = self.drafts.of_rerun(actor, spec, upload, inputs).await?;
         draft.planned.plan.rerun_of = Some(id);
         if keeps_environment {
-            self.repeat_environment(&job, &mut draft.planned).await?;
+            self.repeat_environment(actor, &job, &mut draft.planned)
+                .await?;
         }
 
         let mut inherited = Vec::new();
@@ -261,12 +262,28 @@ impl Submissions {
     }
 
     /// Gives a rerun the very environment that the original had, whatever its name means by now.
-    async fn repeat_environment(&self, original: &Job, planned: &mut Planned) -> Result<()> {
+    async fn repeat_environment(
+        &self,
+        actor: &User,
+        original: &Job,
+        planned: &mut Planned,
+    ) -> Result<()> {
+        // Only a group's own plan has the recipe.
+        let wanted = match original.member {
+            Some(member) => {
+                self.jobs
+                    .find(actor, Action::View, member.array)
+                    .await?
+                    .plan
+                    .environment
+            }
+            None => original.plan.environment.clone(),
+        };
         // A job that works in place reads its folder as that is now, where a wheel may have changed.
         let may_have_other_files =
             planned.plan.in_place.is_some() && !planned.environment_files.is_empty();
         if let Some(given) = &original.plan.given_environment
-            && planned.plan.environment == original.plan.environment
+            && planned.plan.environment == wanted
             && !may_have_other_files
             && let Some(given) = self.environments.repeat(given).await?
         {

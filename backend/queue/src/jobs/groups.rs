@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use skep_model::words::count;
 use skep_model::{
-    Cause, Event, GroupMember, GroupProgress, Job, JobId, JobState, Outcome, Plan, UnmadeEnd,
+    Cause, Event, GroupMember, GroupProgress, Job, JobId, JobState, Outcome, UnmadeEnd,
 };
 use skep_scheduler::Schedule;
 
@@ -35,10 +35,7 @@ pub(crate) fn check_group_size(job: &Job) -> Result<()> {
         return Ok(());
     }
 
-    let member_plan = Plan {
-        job_group: None,
-        ..job.plan.clone()
-    };
+    let member_plan = job.plan.for_any_member();
     let plan_bytes = serde_json::to_vec(&member_plan).map_or(0, |json| json.len());
     let max_bytes = ORDINARY_PLAN_BYTES.max(MAX_GROUP_BYTES / members);
     if plan_bytes > max_bytes {
