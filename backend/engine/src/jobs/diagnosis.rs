@@ -166,18 +166,13 @@ impl JobDiagnosis {
                 peak_memory_mb,
             );
 
-            let booked = job
-                .placement
-                .iter()
-                .map(|assignment| assignment.gpus.len())
-                .sum();
             let loads: Vec<_> = job
                 .placement
                 .iter()
                 .flat_map(|assignment| gpus::loads_on(&assignment.node, &trace))
                 .collect();
             metrics.remarks.extend(skep_diagnosis::idle_gpu_advice(
-                booked,
+                job.gpus() as usize,
                 &loads,
                 now().since(start),
             ));

@@ -116,19 +116,13 @@ fn advise_on_resources(
         peak_memory_mb,
     );
 
-    let booked_gpus = active
-        .job()
-        .placement
-        .iter()
-        .map(|assignment| assignment.gpus.len())
-        .sum();
     let gpu_loads: Vec<_> = reports_of(active)
         .iter()
         .flat_map(|(_, ended)| &ended.gpu_loads)
         .copied()
         .collect();
     advice.extend(skep_diagnosis::idle_gpu_advice(
-        booked_gpus,
+        active.job().gpus() as usize,
         &gpu_loads,
         elapsed,
     ));
