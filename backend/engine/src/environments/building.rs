@@ -27,6 +27,18 @@ pub(super) struct BuildRequest {
     pub notes: Vec<String>,
 }
 
+impl BuildRequest {
+    pub fn without_name(source: Source, near: Option<NodeRequirements>) -> Self {
+        Self {
+            name: None,
+            source,
+            queue: None,
+            near,
+            notes: Vec::new(),
+        }
+    }
+}
+
 fn no_node_can_build(needs: &EnvironmentNeeds) -> Error {
     Error::invalid(match needs.installer {
         Some(Installer::Conda) => {
@@ -87,6 +99,10 @@ fn possible_plans(cluster: &Cluster, request: &BuildRequest) -> Result<Vec<Plan>
         plan.needs.labels.clone_from(&near.labels);
         plan.needs.hosts.clone_from(&near.hosts);
         plan.needs.reservation.clone_from(&near.reservation);
+        // Nodes with cards often have another system. A build books none, except from Slurm.
+        if !cluster.view.is_slurms(&plan.needs.queue) {
+            plan.needs.gpus.clone_from(&near.gpus);
+        }
         plans.push(plan);
     }
     plans.push(in_queue);

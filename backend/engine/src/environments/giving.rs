@@ -59,21 +59,15 @@ impl Environments {
         reuse: Reuse,
         lease: &Lease,
     ) -> Result<Option<String>> {
-        let record = match self.choose(actor, plan, files, lease).await? {
+        let record = match self.find_for(actor, plan, files, reuse, lease).await? {
             None => return Ok(None),
             Some(Choice::Existing(record)) => *record,
-            Some(Choice::Described(source)) => match self
-                .find_own(actor, &source, Some(&plan.needs), reuse)
-                .await?
-            {
-                Some(record) => record,
-                None => {
-                    // A job that is refused must not leave a build behind.
-                    self.check_feasible(actor, plan.clone()).await?;
-                    self.obtain(actor, source, Some(plan.needs.clone()), reuse, lease)
-                        .await?
-                }
-            },
+            Some(Choice::Described(source)) => {
+                // A job that is refused must not leave a build behind.
+                self.check_feasible(actor, plan.clone()).await?;
+                self.obtain(actor, source, Some(plan.needs.clone()), reuse, lease)
+                    .await?
+            }
         };
         plan.give_environment(record.given());
         Ok(origin_note(actor, &record))
@@ -89,29 +83,15 @@ impl Environments {
         reuse: Reuse,
         lease: &Lease,
     ) -> Result<Option<String>> {
-        let record = match self.choose(actor, plan, files, lease).await? {
+        let record = match self.find_for(actor, plan, files, reuse, lease).await? {
             None => return Ok(None),
             Some(Choice::Existing(record)) => *record,
-            Some(Choice::Described(source)) => match self
-                .find_own(actor, &source, Some(&plan.needs), reuse)
-                .await?
-            {
-                Some(record) => record,
-                None => {
-                    let request = BuildRequest {
-                        name: None,
-                        source,
-                        queue: None,
-                        near: Some(plan.needs.clone()),
-                        notes: Vec::new(),
-                    };
-                    self.plan_build(actor, &request).await?;
-                    return Ok(Some(
-                        "Its environment is new, so the job first waits for that to be built."
-                            .into(),
-                    ));
-                }
-            },
+            Some(Choice::Described(source)) => {
+                let request = BuildRequest::without_name(source, Some(plan.needs.clone()));
+                self.plan_build(actor, &request).await?;
+                let note = "Its environment is new, so the job first waits for that to be built.";
+                return Ok(Some(note.into()));
+            }
         };
         if !record.is_building() {
             plan.give_environment(record.given());
@@ -132,6 +112,27 @@ impl Environments {
         }))
     }
 
+    /// Does as [`Self::choose`] does, but takes the actor's own build of a recipe if there is one.
+    async fn find_for(
+        &self,
+        actor: &User,
+        plan: &Plan,
+        files: Vec<JobFile>,
+        reuse: Reuse,
+        lease: &Lease,
+    ) -> Result<Option<Choice>> {
+        let choice = self.choose(actor, plan, files, lease).await?;
+        if let Some(Choice::Described(source)) = &choice
+            && let Some(record) = self
+                .find_own(actor, source, Some(&plan.needs), reuse)
+                .await?
+        {
+            return Ok(Some(Choice::Existing(record.into())));
+        }
+        Ok(choice)
+    }
+
+    /// Returns the environment that the plan wants, with JupyterLab added for a notebook.
     async fn choose(
         &self,
         actor: &User,
@@ -318,13 +319,7 @@ impl Environments {
             {
                 return Ok(record);
             }
-            let request = BuildRequest {
-                name: None,
-                source,
-                queue: None,
-                near,
-                notes: Vec::new(),
-            };
+            let request = BuildRequest::without_name(source, near);
             environments.order(&owner, request, lease).await
         })
         .await

@@ -11,7 +11,7 @@ use skep_model::{
 };
 
 use crate::Queue;
-use crate::scheduling::feasibility::ShapeChoice;
+use crate::scheduling::feasibility::{ShapeChoice, check_feasible};
 
 /// The build of an environment may take this long, unless other builds may take longer.
 pub const ENVIRONMENT_BUILD_TIME_S: u32 = 3600;
@@ -126,16 +126,7 @@ impl Queue {
 
         for id in waiting {
             match end {
-                Ok(built) => {
-                    self.record(
-                        id,
-                        Event::EnvironmentBuilt {
-                            built: built.clone().into(),
-                        },
-                    );
-                    self.choose_shapes([id], ShapeChoice::KeepIfPossible);
-                    self.expand_group(id);
-                }
+                Ok(built) => self.pass_on_environment(id, builder, built),
                 Err(reason) => {
                     let message =
                         format!("Job {builder} could not build its environment. {reason}");
@@ -143,5 +134,27 @@ impl Queue {
                 }
             }
         }
+    }
+
+    /// The job fails if the environment rules out its nodes. It would have been refused for that,
+    /// had the environment been there at its submission.
+    fn pass_on_environment(&mut self, id: JobId, builder: JobId, built: &BuiltEnvironment) {
+        let could_run = self.jobs[id].obstacles.unfit.is_none();
+        self.record(
+            id,
+            Event::EnvironmentBuilt {
+                built: built.clone().into(),
+            },
+        );
+
+        if could_run
+            && let Err(cause) = check_feasible(&self.cluster.view, self.jobs[id].job(), self.now)
+        {
+            let message =
+                format!("It cannot run in the environment that job {builder} has built. {cause}");
+            return self.stop(id, Outcome::new(Cause::LaunchFailed, message));
+        }
+        self.choose_shapes([id], ShapeChoice::KeepIfPossible);
+        self.expand_group(id);
     }
 }

@@ -3,9 +3,9 @@
 use futures_util::future::join_all;
 use serde_json::json;
 use skep_engine::{Engine, Settings};
-use skep_model::{Cause, JobSpec, JobState, Phase, WaitReason};
+use skep_model::{Cause, Gpu, JobId, JobSpec, JobState, Machine, Phase, WaitReason};
 
-use super::node::{Node, with_pip};
+use super::node::{Node, machine, with_pip};
 use super::{PROGRAM, cluster, refusal};
 use crate::Fixture;
 
@@ -232,6 +232,78 @@ async fn jobs_go_only_to_nodes_that_suit_their_environment() {
 }
 
 #[tokio::test]
+async fn an_environment_is_built_beside_its_jobs_cards_and_a_job_that_it_cannot_suit_fails() {
+    let fixture = Fixture::new().await;
+    let ada = fixture.user("ada").await;
+    let _ant = Node::join(&fixture.engine, "ant", with_pip("3.12")).await;
+    let card = Gpu {
+        id: "0".into(),
+        model: "a100".into(),
+        memory_mb: None,
+    };
+    let with_card = Machine {
+        cards: vec![card],
+        ..machine(with_pip("3.11"))
+    };
+    let mut wasp = Node::join_as(&fixture.engine, "wasp", with_card).await;
+
+    let suited = fixture
+        .submit_project(&ada, "numpy\n", json!({"gpus": 1}))
+        .await;
+    let unsuited = fixture
+        .submit_project(&ada, "numpy\n", json!({"hosts": ["ant"]}))
+        .await
+        .unwrap();
+    let build = wasp.next_build().await;
+    wasp.finish(&build, "the tree", "2.1").await;
+
+    assert_eq!(fixture.numpy_of(suited).await, "2.1");
+    let outcome = fixture.ended(unsuited.id).await.outcome.unwrap();
+    assert!(outcome.message.contains("Python 3.11"), "{outcome:?}");
+}
+
+#[tokio::test]
+async fn a_large_array_may_have_a_long_list_of_packages_and_a_members_rerun_keeps_the_versions() {
+    let (fixture, mut node, ada) = cluster().await;
+    let requirements: Vec<String> = (0..500)
+        .map(|number| format!("package{number}==1.0"))
+        .collect();
+    let submit = async |fields| {
+        fixture
+            .submit_project(&ada, &requirements.join("\n"), fields)
+            .await
+    };
+
+    let large = submit(json!({"array": "1-10000", "hold": true}))
+        .await
+        .unwrap();
+    fixture
+        .engine
+        .jobs
+        .control
+        .cancel(&ada, large.id)
+        .await
+        .unwrap();
+    let small = submit(json!({"array": "1"})).await.unwrap();
+    let build = node.next_build().await;
+    node.finish(&build, "old", "2.1").await;
+    fixture.ended(small.id).await;
+    let newer = submit(json!({"rebuild": true})).await;
+    let build = node.next_build().await;
+    node.finish(&build, "new", "2.2").await;
+    fixture.numpy_of(newer).await;
+
+    let member = JobId(small.id.0 + 1);
+    let again = fixture
+        .engine
+        .jobs
+        .submission
+        .rerun(&ada, member, JobSpec::default(), None)
+        .await;
+    assert_eq!(fixture.numpy_of(again).await, "2.1");
+}
+
+#[tokio::test]
 async fn a_notebook_gets_the_same_versions_with_jupyterlab_added() {
     let (fixture, mut node, ada) = cluster().await;
     fixture.build(&mut node, &ada, "sci", "2.1").await;
@@ -291,7 +363,7 @@ fn a_job_still_waits_for_its_environment_after_the_server_restarts() {
             .unwrap();
         assert_eq!(restored.state, JobState::Building);
 
-        let mut node = Node::connect(&fixture.engine, credential, with_pip("3.11")).await;
+        let mut node = Node::connect(&fixture.engine, credential, machine(with_pip("3.11"))).await;
         let build = node.next_build().await;
         node.finish(&build, "the tree", "2.1").await;
         assert_eq!(fixture.numpy_of(Ok(job)).await, "2.1");

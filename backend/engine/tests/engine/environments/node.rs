@@ -49,7 +49,7 @@ pub fn with_pip(python: &str) -> Option<EnvironmentTools> {
     })
 }
 
-fn machine(environments: Option<EnvironmentTools>) -> Machine {
+pub fn machine(environments: Option<EnvironmentTools>) -> Machine {
     let mpi = Mpi {
         name: "openmpi/4.1.4".into(),
         prefix: None,
@@ -171,21 +171,21 @@ impl Link {
 
 impl Node {
     pub async fn join(engine: &Engine, name: &str, tools: Option<EnvironmentTools>) -> Self {
+        Self::join_as(engine, name, machine(tools)).await
+    }
+
+    pub async fn join_as(engine: &Engine, name: &str, machine: Machine) -> Self {
         let identity = engine
             .workers
             .admission
             .join_own_worker(name.parse().unwrap())
             .await
             .unwrap();
-        Self::connect(engine, identity.credential, tools).await
+        Self::connect(engine, identity.credential, machine).await
     }
 
     /// Returns once the queue knows of the node.
-    pub async fn connect(
-        engine: &Engine,
-        credential: String,
-        tools: Option<EnvironmentTools>,
-    ) -> Self {
+    pub async fn connect(engine: &Engine, credential: String, machine: Machine) -> Self {
         let login = engine
             .workers
             .admission
@@ -201,7 +201,7 @@ impl Node {
             started: Arc::default(),
         };
         let hello = ToServer::Hello {
-            machine: machine(tools).into(),
+            machine: machine.into(),
             tasks: Vec::new(),
             sample: sample().into(),
         };
