@@ -236,11 +236,10 @@ fn authorize_on_environment(actor: &User, action: Action, resource: Resource) ->
     let refusal = match action {
         _ if actor.is_admin() => return Ok(()),
         _ if !is_owner => "Only an environment's owner may do this.",
-        Action::Delete => return Ok(()),
         _ if is_for_everybody => {
-            "An admin has published this environment, so only an admin may replace or withdraw it."
+            "An admin has published this environment, so only an admin may replace, withdraw or delete it."
         }
-        Action::Change => return Ok(()),
+        Action::Change | Action::Delete => return Ok(()),
         Action::Publish if actor_teaches => return Ok(()),
         _ => "Only a teacher or an admin may publish an environment.",
     };

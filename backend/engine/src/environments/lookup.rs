@@ -86,6 +86,11 @@ fn rank(actor: &User, record: &EnvironmentRecord) -> u8 {
     }
 }
 
+/// Whether `text` has found a teacher's environment without naming that teacher, who may be anybody.
+pub(crate) fn is_taken_on_trust(actor: &User, text: &str, record: &EnvironmentRecord) -> bool {
+    record.audience == Some(Audience::Courses) && record.owner != actor.id && !text.contains('/')
+}
+
 impl Environments {
     /// Lists the actor's own environments and those that are published to them. They are sorted by
     /// name, and those without a name come last.
@@ -150,18 +155,27 @@ impl Environments {
         Ok((record, standing))
     }
 
+    /// Lists the environments that `NAME` or `OWNER/NAME` could mean to the actor.
+    async fn all_named(&self, actor: &User, text: &str) -> Result<Vec<EnvironmentRecord>> {
+        let Some((owner, name)) = text.trim().rsplit_once('/') else {
+            return Ok(self
+                .store
+                .environments_for(actor, Some(text.trim()))
+                .await?);
+        };
+        let mut records = self.store.environments_for(actor, Some(name)).await?;
+        records.retain(|record| record.owner_name.as_str().eq_ignore_ascii_case(owner));
+        Ok(records)
+    }
+
     /// Finds the environment that `NAME` or `OWNER/NAME` means to the actor.
     pub(crate) async fn find_named(
         &self,
         actor: &User,
         text: &str,
     ) -> Result<Option<EnvironmentRecord>> {
-        let text = text.trim();
-        let name = text.rsplit('/').next().unwrap_or(text);
-        let mut records = self.store.environments_for(actor, Some(name)).await?;
-        if let Some((owner, _)) = text.rsplit_once('/') {
-            records.retain(|record| record.owner_name.as_str().eq_ignore_ascii_case(owner));
-        }
+        let name = text.trim();
+        let mut records = self.all_named(actor, name).await?;
         let best = records.iter().map(|record| rank(actor, record)).min();
         records.retain(|record| Some(rank(actor, record)) == best);
 
@@ -185,6 +199,9 @@ impl Environments {
         let Some(record) = self.find_named(actor, text).await? else {
             return Err(self.unknown_name(actor, text).await?);
         };
+        if is_taken_on_trust(actor, text, &record) {
+            self.check_same_publisher(actor, &record).await?;
+        }
         match &record.failure {
             Some(failure) => Err(Error::invalid(format!(
                 "The environment \"{text}\" was not built. Make it again. {failure}"
@@ -193,12 +210,28 @@ impl Environments {
         }
     }
 
+    /// Refuses a teacher's environment if the actor's jobs have had another owner's under its name.
+    /// Otherwise anybody could lie in wait for that one to be withdrawn.
+    async fn check_same_publisher(&self, actor: &User, record: &EnvironmentRecord) -> Result<()> {
+        let Some(name) = &record.name else {
+            return Ok(());
+        };
+        let owner = &record.owner_name;
+        match self.store.last_publisher_of(name, actor.id).await? {
+            Some(earlier) if earlier != *owner => Err(Error::invalid(format!(
+                "Your last job in \"{name}\" had the environment of {earlier}, and the name now means \
+                 that of {owner}. If you trust its code, write \"{owner}/{name}\"."
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) async fn published_to_everybody(
         &self,
         actor: &User,
-        name: &str,
+        text: &str,
     ) -> Result<Option<EnvironmentRecord>> {
-        let records = self.store.environments_for(actor, Some(name)).await?;
+        let records = self.all_named(actor, text).await?;
         Ok(records
             .into_iter()
             .find(|record| record.audience == Some(Audience::Everybody)))

@@ -10,7 +10,7 @@
 
 mod building;
 pub(crate) mod giving;
-mod lookup;
+pub(crate) mod lookup;
 mod named;
 pub(crate) mod recipes;
 

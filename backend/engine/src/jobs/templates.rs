@@ -232,10 +232,10 @@ impl Templates {
         if names_a_file(text) || text.eq_ignore_ascii_case(NO_ENVIRONMENT) {
             return Ok(());
         }
-        let name = text.rsplit('/').next().unwrap_or(text);
+
         match self
             .environments
-            .published_to_everybody(actor, name)
+            .published_to_everybody(actor, text)
             .await?
         {
             Some(_) => Ok(()),

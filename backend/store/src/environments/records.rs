@@ -174,6 +174,22 @@ impl Store {
             .await
     }
 
+    /// Returns who else owned the environment that the user's latest job had under this name.
+    pub async fn last_publisher_of(&self, name: &Name, user: UserId) -> Result<Option<UserName>> {
+        let owner = sqlx::query_scalar!(
+            "SELECT users.name FROM jobs
+             CROSS JOIN environments ON environments.id = environment_id
+             JOIN users ON users.id = environments.owner_id
+             WHERE jobs.owner_id = ?1 AND array_id IS NULL AND environments.owner_id != ?1
+                 AND plan ->> '$.given_environment.name' = ?2 AND plan ->> 'grading' IS NULL
+             ORDER BY jobs.id DESC LIMIT 1",
+            user.0,
+            name.as_str()
+        );
+        let owner = owner.fetch_optional(&self.readers).await?;
+        owner.as_deref().map(parse).transpose()
+    }
+
     /// Lists the owner's environments that have this recipe, no name and no failure, the newest first.
     pub async fn environments_with_key(
         &self,

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use skep_courses::assignment::{DEFINITION_FILE, SOLUTION_FOLDER};
+use skep_courses::rest::CourseRole;
 use skep_intake::Input;
 use skep_intake::environment::{NO_ENVIRONMENT, names_a_file, own_files, read_recipe};
 use skep_model::{JobFile, NodeRequirements, User};
@@ -13,6 +14,7 @@ use super::Assignments;
 use super::folders::fingerprint;
 use crate::environments::Environments;
 use crate::environments::giving::Reuse;
+use crate::environments::lookup::is_taken_on_trust;
 use crate::environments::recipes::Source;
 use crate::support::blocking;
 use crate::{Error, Result};
@@ -61,17 +63,13 @@ impl Assignments {
         let record = match setup.environment.as_deref() {
             Some(text) if text.eq_ignore_ascii_case(NO_ENVIRONMENT) => None,
             Some(name) if !names_a_file(name) => {
-                // A colleague can change an assignment without having its environment.
                 let is_unchanged =
                     earlier_setup.is_some_and(|earlier| earlier.environment == setup.environment);
-                if is_unchanged
-                    && pinned.is_some()
-                    && self.environments().find_named(actor, name).await?.is_none()
-                {
-                    pinned
-                } else {
-                    Some(self.environments().find_usable(actor, name).await?)
-                }
+                let fallback = if is_unchanged { pinned } else { None };
+                Some(
+                    self.named_environment(actor, assignment.course_id, name, fallback)
+                        .await?,
+                )
             }
             _ => {
                 self.described_environment(actor, assignment, pinned, files, lease)
@@ -82,6 +80,40 @@ impl Assignments {
         assignment.definition.setup.environment_id = record.map(|record| record.id);
         assignment.fingerprint = fingerprint(&assignment.definition, files)?;
         Ok(())
+    }
+
+    /// With `fallback`, a colleague can change an assignment without having its environment.
+    async fn named_environment(
+        &self,
+        actor: &User,
+        course: i64,
+        name: &str,
+        fallback: Option<EnvironmentRecord>,
+    ) -> Result<EnvironmentRecord> {
+        let found = self.environments().find_named(actor, name).await?;
+        // A student can make a course of their own, add the teacher to it, and publish there.
+        let mut outsider = None;
+        if let Some(record) = &found
+            && is_taken_on_trust(actor, name, record)
+        {
+            let staff = self.store.course_staff(course).await?;
+            if !staff.contains(&(record.owner_name.clone(), CourseRole::Teacher)) {
+                outsider = Some(&record.owner_name);
+            }
+        }
+
+        if let Some(fallback) = fallback
+            && (found.is_none() || outsider.is_some())
+        {
+            return Ok(fallback);
+        }
+        if let Some(owner) = outsider {
+            return Err(Error::invalid(format!(
+                "The environment \"{name}\" is that of {owner}, who does not teach this course. If you \
+                 trust its code, write \"{owner}/{name}\" in {DEFINITION_FILE}."
+            )));
+        }
+        self.environments().find_usable(actor, name).await
     }
 
     /// The `pinned` environment stays for as long as its file does, whoever pushes.

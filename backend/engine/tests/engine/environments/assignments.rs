@@ -47,6 +47,18 @@ async fn hand_ins_get_the_environment_that_was_pinned_at_the_push() {
         .delete(teacher, sci)
         .await
         .unwrap();
+
+    // Somebody from outside the course cannot slip in an environment under a name that is free.
+    fixture
+        .publish_as(&mut node, "mal", teacher, "sci", "6.6")
+        .await;
+    push("environment = \"sci\"", "").await.unwrap();
+    fixture
+        .publish_as(&mut node, "max", teacher, "new", "6.6")
+        .await;
+    assert!(
+        refusal(push("environment = \"new\"", "").await).contains("does not teach this course")
+    );
     node.take_started();
 
     let upload = fixture

@@ -71,6 +71,34 @@ impl Fixture {
             .await
     }
 
+    /// Has a new user publish an environment to a course of their own, which has this student.
+    async fn publish_as(
+        &self,
+        node: &mut Node,
+        teacher: &str,
+        student: &User,
+        name: &str,
+        numpy: &str,
+    ) -> i64 {
+        let user = self.user(teacher).await;
+        let members =
+            serde_json::from_value(json!({"teachers": [teacher], "students": [student.name]}))
+                .unwrap();
+        self.engine
+            .courses
+            .members
+            .set(&self.admin, teacher, members)
+            .await
+            .unwrap();
+        let id = self.build(node, &user, name, numpy).await;
+        self.engine
+            .environments
+            .publish(&user, id, true)
+            .await
+            .unwrap();
+        id
+    }
+
     /// Makes a named environment that has this version of NumPy, and returns its id.
     async fn build(&self, node: &mut Node, user: &User, name: &str, numpy: &str) -> i64 {
         let made = self.create(user, name).await.unwrap();

@@ -143,18 +143,55 @@ async fn a_teacher_publishes_to_their_courses_and_an_admin_to_everybody() {
         Err(Error::Forbidden(_))
     ));
 
+    assert!(matches!(
+        environments.delete(&bob, bobs).await,
+        Err(Error::Forbidden(_))
+    ));
+}
+
+#[tokio::test]
+async fn a_job_on_a_copy_can_neither_make_nor_delete_an_environment() {
+    let (fixture, mut node, ada) = cluster().await;
+    let id = fixture.build(&mut node, &ada, "sci", "1.0").await;
     let in_job = User {
         confined_to: Some(JobId(1)),
-        ..bob
+        ..ada
     };
+
     assert!(matches!(
         fixture.create(&in_job, "other").await,
         Err(Error::Forbidden(_))
     ));
     assert!(matches!(
-        environments.delete(&in_job, bobs).await,
+        fixture.engine.environments.delete(&in_job, id).await,
         Err(Error::Forbidden(_))
     ));
+}
+
+#[tokio::test]
+async fn a_name_does_not_pass_to_another_teacher_unnoticed() {
+    let (fixture, mut node, ada) = cluster().await;
+    let submit = async |name: &str| fixture.submit(&ada, json!({"environment": name})).await;
+    let first = fixture
+        .publish_as(&mut node, "tess", &ada, "sci", "1.0")
+        .await;
+    assert_eq!(fixture.numpy_of(submit("sci").await).await, "1.0");
+
+    fixture
+        .publish_as(&mut node, "mal", &ada, "sci", "6.6")
+        .await;
+    assert!(refusal(submit("sci").await).starts_with("Several teachers"));
+    fixture
+        .engine
+        .environments
+        .delete(&fixture.admin, first)
+        .await
+        .unwrap();
+    assert!(refusal(submit("sci").await).ends_with("write \"mal/sci\"."));
+
+    for name in ["mal/sci", "sci"] {
+        assert_eq!(fixture.numpy_of(submit(name).await).await, "6.6");
+    }
 }
 
 #[tokio::test]
