@@ -85,4 +85,10 @@ fn a_job_that_works_in_place_gets_its_folders_requirements() {
         json!(["six"])
     );
     assert_eq!(planned("hostname"), Value::Null);
+
+    let notebook = user.post("/api/v1/plans", json!({"notebook": true, "folder": "lab"}));
+    assert_eq!(
+        notebook.expect(200).json()["environment"]["packages"],
+        json!(["six"])
+    );
 }

@@ -18,7 +18,7 @@ pub fn first_files_in_place(spec: &JobSpec) -> Vec<FilePath> {
     match spec.environment.as_deref().map(str::trim) {
         Some(text) if names_a_file(text) => file_name(text).into_iter().collect(),
         Some(text) if !text.is_empty() => Vec::new(),
-        _ if spec.is_attended() => Vec::new(),
+        _ if spec.is_attended() && !spec.is_projects_notebook() => Vec::new(),
         _ => {
             let main = spec.main.as_deref().and_then(|main| file_name(main).ok());
             let mut folders = vec![""];

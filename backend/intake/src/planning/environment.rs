@@ -138,6 +138,7 @@ impl Chooser<'_> {
     fn runs_python(&self) -> Result<bool> {
         let mut own_lines = self.spec.command.iter().chain(&self.spec.build);
         if matches!(self.steps.launch, Launch::Python(_))
+            || self.spec.is_projects_notebook()
             || own_lines.any(|line| STARTS_PYTHON.is_match(line))
         {
             return Ok(true);

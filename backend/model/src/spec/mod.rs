@@ -55,6 +55,16 @@ impl JobSpec {
         self.terminal == Some(true) || self.notebook == Some(true)
     }
 
+    /// Whether the job is a notebook that starts in a folder of its owner's choice. A stray file at the
+    /// top of a home folder is not meant for every notebook, but that folder's files are meant for this one.
+    pub fn is_projects_notebook(&self) -> bool {
+        self.notebook == Some(true)
+            && self
+                .folder
+                .as_ref()
+                .is_some_and(|folder| !folder.trim().is_empty())
+    }
+
     /// Whether it sets only fields that may be changed while a job waits.
     pub fn has_only_changeable_fields(&self) -> bool {
         let mut rest = self.clone();
