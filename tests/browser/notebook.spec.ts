@@ -54,7 +54,11 @@ test("cells run mpirun on two nodes in JupyterLab, until it is shut down", async
   expect(JSON.parse(await page.locator("#jupyter-config-data").innerText()).token).toBe("");
 
   await expect(page.locator(".jp-Notebook-ExecutionIndicator")).toHaveAttribute("data-status", "idle");
-  await chooseFromMenu(page, "Run", "Run All Cells");
+  // JupyterLab drops the command while its kernel is still connecting, which it does not always show.
+  await expect(async () => {
+    await chooseFromMenu(page, "Run", "Run All Cells");
+    await expect(page.locator(".jp-InputPrompt").first()).toHaveText(/\[[*\d]+\]/, { timeout: 10_000 });
+  }).toPass();
   await expect(outputOf(page, 0)).toContainText("alone: 1");
   await expect(outputOf(page, 1)).toContainText(/Skep has stopped these ranks\. Deadlock.*stuck\.py/);
   await expect(outputOf(page, 2)).toContainText("2 nodes");
