@@ -35,6 +35,10 @@ const USE_MARK: &str = "environment";
 /// An environment does not stay on a node for longer than this after its last use.
 const MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 
+/// By this time the kernel has written a new tree out by itself. Forcing that at once would flush
+/// the whole disk, and hold up every other writer, just as the job starts.
+const SYNC_DELAY: Duration = Duration::from_secs(60);
+
 /// An environment cannot be unpacked. That fails the job, and is no fault of the node.
 #[derive(Debug, thiserror::Error)]
 #[error("The job's environment cannot be unpacked on its node: {0:#}.")]
@@ -278,9 +282,10 @@ fn boot_id() -> io::Result<String> {
     procfs::sys::kernel::random::boot_id().map_err(io::Error::other)
 }
 
-/// Writing a whole tree out can take seconds, for which no job need wait.
+/// Marks a tree as written out, once it is. No job need wait for that.
 fn sync_in_background(folder: PathBuf) {
     std::thread::spawn(move || -> io::Result<()> {
+        std::thread::sleep(SYNC_DELAY);
         rustix::fs::syncfs(File::open(&folder)?)?;
         fs::write(folder.join(SYNCED_FILE), "")
     });
