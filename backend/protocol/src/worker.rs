@@ -265,7 +265,7 @@ pub enum ToServer {
     Ended {
         task: TaskId,
         result: TaskResult,
-        collected: Collected,
+        collected: Box<Collected>,
     },
 }
 

@@ -267,7 +267,7 @@ impl Session<'_> {
                 task,
                 result,
                 collected,
-            } => self.on_ended(task, result, collected).await?,
+            } => self.on_ended(task, result, *collected).await?,
         }
         Ok(())
     }

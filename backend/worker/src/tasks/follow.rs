@@ -81,7 +81,7 @@ pub(crate) async fn follow(
     let ended = ToServer::Ended {
         task: task.id,
         result,
-        collected,
+        collected: Box::new(collected),
     };
     let _ = server.send(ended).await;
 }

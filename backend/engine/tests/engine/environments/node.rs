@@ -14,7 +14,7 @@ use skep_model::{
     Resources, Task, TaskEnd, TaskId, TaskResult, Toolchain,
 };
 use skep_protocol::transfer::Wanted;
-use skep_protocol::worker::{Collected, Pack, PackKind, Sample, ToServer, ToWorker};
+use skep_protocol::worker::{Pack, PackKind, Sample, ToServer, ToWorker};
 use tokio::sync::mpsc;
 
 use super::PATIENCE;
@@ -96,7 +96,7 @@ impl Link {
         let _ = self.reports.send(ToServer::Ended {
             task,
             result,
-            collected: Collected::default(),
+            collected: Box::default(),
         });
     }
 

@@ -324,7 +324,7 @@ impl History {
                     task,
                     TaskReport::Ended(
                         TaskOutcome {
-                            collected,
+                            collected: *collected,
                             build_failure,
                             environment,
                             ..result.into()

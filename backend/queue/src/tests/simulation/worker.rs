@@ -47,10 +47,10 @@ impl KeptTask {
             self.spool.push(ToServer::Ended {
                 task,
                 result,
-                collected: Collected {
+                collected: Box::new(Collected {
                     notes: Vec::from_iter(self.task.is_first().then(|| result_of(task))),
                     ..Collected::default()
-                },
+                }),
             });
         }
     }
