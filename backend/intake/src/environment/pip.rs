@@ -18,6 +18,9 @@ const FOREIGN_PACKAGES: [&str; 7] = [
     "wincertstore",
 ];
 
+/// This is the first release of mpi4py that has wheels for Linux.
+const FIRST_MPI4PY_WITH_WHEELS: [u32; 2] = [4, 1];
+
 /// What the lines of a file mean.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Role {
@@ -129,6 +132,17 @@ impl Reader<'_> {
             return Ok(());
         }
 
+        if line.file.is_some()
+            && pins_mpi4py_without_wheel(&requirement)
+            && !self.has_wheel_of(&name)
+        {
+            self.notes.push(format!(
+                "{} has no wheel for Linux, so the job gets the cluster's choice of mpi4py.",
+                requirement.text
+            ));
+            return Ok(());
+        }
+
         let hashes = read_hashes(options).map_err(|fault| line.refusal(fault))?;
         if !hashes.is_empty() {
             self.recipe.hashes.entry(name).or_default().extend(hashes);
@@ -149,6 +163,20 @@ impl Reader<'_> {
         self.recipe.wheels.push(wheel.path.clone());
         Ok(())
     }
+}
+
+/// Lists that were frozen on other clusters often pin such a release, which was compiled there.
+fn pins_mpi4py_without_wheel(requirement: &Requirement) -> bool {
+    let text = requirement.text.to_ascii_lowercase();
+    let Some(version) = text.strip_prefix("mpi4py==") else {
+        return false;
+    };
+    let release: Vec<u32> = version
+        .split('.')
+        .take(2)
+        .map_while(|part| part.parse().ok())
+        .collect();
+    release.len() == 2 && release[..] < FIRST_MPI4PY_WITH_WHEELS[..]
 }
 
 fn wheel_requirement(wheel: &Input) -> Result<Requirement> {

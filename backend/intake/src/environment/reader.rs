@@ -116,6 +116,14 @@ impl<'a> Reader<'a> {
         self.inputs.iter().find(|input| input.path == path)
     }
 
+    /// Returns whether a wheel of this package is among the job's files.
+    pub fn has_wheel_of(&self, package: &str) -> bool {
+        self.inputs.iter().any(|input| {
+            is_usable_wheel(&input.path)
+                && input.path.file_name().split('-').next() == Some(package)
+        })
+    }
+
     pub fn finish(mut self) -> Reading {
         if !self.recipe.pip.is_empty() {
             let wheels = self

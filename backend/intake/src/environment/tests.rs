@@ -69,6 +69,28 @@ fn requirements_read_alike_however_they_were_saved() {
 }
 
 #[test]
+fn a_pin_of_mpi4py_is_kept_only_if_a_wheel_can_meet_it() {
+    for pin in ["mpi4py==3.1.4", "mpi4py==4.0.3"] {
+        let reading = read(&[("requirements.txt", format!("six\n{pin}").as_bytes())]).unwrap();
+        assert_eq!(reading.recipe.pip, ["six"]);
+        assert!(reading.notes[0].starts_with(pin));
+    }
+    for line in [
+        "mpi4py==4.1.0",
+        "mpi4py==4.*",
+        "mpi4py>=3.1",
+        "mpi4py-fft==2.0.6",
+    ] {
+        let reading = read(&[("requirements.txt", line.as_bytes())]).unwrap();
+        assert_eq!(reading.recipe.pip, [line]);
+    }
+
+    let own_wheel = "mpi4py-3.1.4-cp311-cp311-linux_x86_64.whl";
+    let reading = read(&[("requirements.txt", b"mpi4py==3.1.4"), (own_wheel, b"")]).unwrap();
+    assert_eq!(reading.recipe.pip, ["mpi4py==3.1.4"]);
+}
+
+#[test]
 fn includes_and_wheels_come_from_the_jobs_files() {
     let recipe = read(&[
         (
