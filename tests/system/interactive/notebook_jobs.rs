@@ -11,6 +11,8 @@ while sleep 0.2; do touch "$SKEP_ACTIVITY_FILE"; done &
 toucher=$!
 mpirun false > /dev/null 2>&1; echo "failed with $?"
 mpirun python3 stuck.py receive
+mpirun -n 1 python3 -c 'import sys; print("writes each word:", sys.stdout.write_through)'
+echo "pages with $LMOD_PAGER"
 python3 -c 'from mpi4py import MPI; import os; os.system("mpirun hostname | sort | xargs")'
 mpirun -n 1 sleep 700 &
 until rank=$(pgrep -fx 'sleep 700'); do sleep 0.05; done
@@ -42,6 +44,8 @@ fn a_notebook_outlasts_its_launches_and_ends_when_idle() {
     assert_has(&log, "failed with 1");
     assert_has(&log, "Skep has stopped these ranks. Deadlock");
     assert_has(&log, "bee1 bee2");
+    assert_has(&log, "writes each word: False");
+    assert_has(&log, "pages with cat");
     let findings = user.findings(id);
     assert_eq!(
         findings

@@ -7,7 +7,7 @@ use skep_model::home::home_in_sandbox;
 use skep_model::{Host, Interaction, Launch, THREADS_VARIABLE, Task, Work};
 use skep_sandbox::{SCRATCH_DIR, WORK_DIR};
 
-use super::runtime::NotebookSetup;
+use super::runtime::{NotebookSetup, PYTHON_UNBUFFERED, UNBUFFERED_BY_DEFAULT};
 use super::{Setup, in_place, shell_command};
 use crate::Assignment;
 use crate::batch::file_names::{JobNames, PatternValues};
@@ -167,7 +167,7 @@ impl Setup {
 
         // gfortran and Python would keep their last lines in a buffer, and lose them in a crash.
         self.set_variable("GFORTRAN_UNBUFFERED_PRECONNECTED", "y");
-        self.set_variable("PYTHONUNBUFFERED", "1");
+        self.set_variable(PYTHON_UNBUFFERED, UNBUFFERED_BY_DEFAULT);
 
         self.set_variable("BASH_ENV", BASH_FUNCTIONS);
         self.set_variable("OMP_STACKSIZE", "64M");

@@ -15,6 +15,10 @@ const FILE: &str = "/run/skep/runtime.json";
 /// them.
 pub(crate) const LAUNCH_VARIABLE: &str = "SKEP_LAUNCH";
 
+pub(crate) const PYTHON_UNBUFFERED: &str = "PYTHONUNBUFFERED";
+/// Python takes any text for "yes", and this one tells Skep's setting from the user's own.
+pub(crate) const UNBUFFERED_BY_DEFAULT: &str = "default";
+
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Runtime {
     pub hosts: Vec<Host>,

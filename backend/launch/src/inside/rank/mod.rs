@@ -94,6 +94,7 @@ impl RankWrapper<'_> {
             }
         } else {
             self.connect_stdin_in_shell_line()?;
+            self.keep_python_lines_whole();
         }
 
         let started = Instant::now();

@@ -1,7 +1,7 @@
 //! A rank's standard input, output and error.
 
 use std::fs;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::process::Stdio;
@@ -12,9 +12,11 @@ use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 
 use super::RankWrapper;
 use crate::inside::commands::launcher::{NO_INPUT, STDIN_VARIABLE};
+use crate::inside::commands::srun::task::StepTask;
 use crate::inside::hints::missing_input;
 use crate::inside::terminals::pty::{Pty, open_input};
 use crate::inside::trials;
+use crate::setup::runtime::{PYTHON_UNBUFFERED, UNBUFFERED_BY_DEFAULT};
 
 impl RankWrapper<'_> {
     /// Sends the rank's output straight to init, and gives it the job's input. This is for a launch
@@ -44,6 +46,20 @@ impl RankWrapper<'_> {
         rustix::stdio::dup2_stderr(rank_stderr)?;
         self.command.stdout(rank_stdout);
         Ok(())
+    }
+
+    /// Unbuffered, Python writes each word of a `print` by itself, and a script's launcher mixes
+    /// those of its ranks. On a terminal, which Open MPI gives, Python flushes each line anyway.
+    pub(super) fn keep_python_lines_whole(&mut self) {
+        let is_default =
+            std::env::var_os(PYTHON_UNBUFFERED).is_some_and(|value| value == UNBUFFERED_BY_DEFAULT);
+        let is_diverted = self
+            .step_task
+            .as_ref()
+            .is_some_and(StepTask::diverts_output);
+        if is_default && !is_diverted && io::stdout().is_terminal() {
+            self.command.env_remove(PYTHON_UNBUFFERED);
+        }
     }
 
     /// Chooses the standard input of a rank that a script's `mpirun` has started.

@@ -144,6 +144,10 @@ fn jupyter_command(token: &str) -> Command {
     if std::env::var_os("MPLBACKEND").is_some_and(|backend| backend == "Agg") {
         command.env_remove("MPLBACKEND");
     }
+    // In a cell, nobody could press the key for which a pager waits.
+    if std::env::var_os("LMOD_PAGER").is_none() {
+        command.env("LMOD_PAGER", "cat");
+    }
     // The caches of code completion alone take tens of megabytes.
     if std::env::var_os("XDG_CACHE_HOME").is_none() {
         command.env("XDG_CACHE_HOME", format!("{STATE_FOLDER}/cache"));

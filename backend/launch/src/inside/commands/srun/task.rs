@@ -159,6 +159,11 @@ impl StepTask {
         &self.spec.command
     }
 
+    /// Returns whether the task writes to another stdout than its wrapper's.
+    pub fn diverts_output(&self) -> bool {
+        self.spec.output.is_some() || self.spec.label.is_some()
+    }
+
     /// Tells the task which of the job's cards are its own. `job_variables` are those of this node.
     pub fn choose_cards(&self, command: &mut Command, job_variables: &BTreeMap<String, String>) {
         if let Some(positions) = &self.spec.cards {
