@@ -88,7 +88,10 @@ fn a_queue_limits_cards(admin: &User) {
         assert_ne!(code, 0);
         stderr
     };
-    assert_has(refusal("h100:1"), "The most that one has is a100:2, t4:1.");
+    assert_has(
+        refusal("h100:1"),
+        "The most that one node has of each model is a100:2, t4:1.",
+    );
 
     admin.prints("queues set batch --max-gpus 1 --max-running-gpus 2");
     assert_has(refusal("2"), "more than queue \"batch\" gives a job (1)");

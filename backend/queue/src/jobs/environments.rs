@@ -129,7 +129,7 @@ impl Queue {
                 Ok(built) => self.pass_on_environment(id, builder, built),
                 Err(reason) => {
                     let message =
-                        format!("Job {builder} could not build its environment. {reason}");
+                        format!("Its environment could not be built, in job {builder}. {reason}");
                     self.stop(id, Outcome::new(Cause::BuildFailed, message));
                 }
             }

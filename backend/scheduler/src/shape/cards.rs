@@ -78,7 +78,7 @@ pub(super) fn why_no_cards(
         .iter()
         .map(|(model, most)| format!("{model}:{most}"));
     NeverFits::Size(format!(
-        "{place} has {}. The most that one has is {}.",
+        "{place} has {}. The most that one node has of each model is {}.",
         gpus.describe(),
         join(offers)
     ))

@@ -74,8 +74,13 @@ fn refusal(
     NeverFits::Size(match excess {
         TooLarge::Nodes { asked } => {
             let suitable = if_some_are_unsuitable(" that suit this job");
+            let cards = needs
+                .gpus
+                .as_ref()
+                .map(|gpus| format!(" with {} each", gpus.describe()))
+                .unwrap_or_default();
             format!(
-                "{asked} nodes is more than {queue} has{suitable} ({suitable_nodes}). Ask for fewer."
+                "{asked} nodes{cards} is more than {queue} has{suitable} ({suitable_nodes}). Ask for fewer."
             )
         }
         TooLarge::Ranks { max } => {

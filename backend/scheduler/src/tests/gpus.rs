@@ -147,7 +147,7 @@ fn what_no_node_or_queue_could_give_is_refused() {
     for (job, cause) in [
         (
             job("ada", 1, 1).gpus("3"),
-            "has 3 GPUs. The most that one has is a100:1, t4:2.",
+            "has 3 GPUs. The most that one node has of each model is a100:1, t4:2.",
         ),
         (job("ada", 1, 1).gpus("h100"), "has 1 h100 GPU."),
         (
@@ -156,7 +156,7 @@ fn what_no_node_or_queue_could_give_is_refused() {
         ),
         (
             job("ada", 3, 1).gpus("1").nodes(3),
-            "has that suit this job (2)",
+            "3 nodes with 1 GPU each is more than queue \"batch\" has that suit this job (2)",
         ),
         (
             job("ada", 5, 1).gpus("1"),

@@ -109,8 +109,8 @@ fn download_requirements(
     installed: &Installed,
     log: &Log,
 ) -> anyhow::Result<Source> {
-    const FAILED: &str = "pip could not get the packages. It takes only wheels, and builds no \
-        package from its source.";
+    const FAILED: &str = "pip could not get the packages. Check the names and loosen the versions \
+        that it quotes below. It takes only wheels, so upload one for a package that has none.";
     const UNREACHABLE: &str = "The node cannot reach its index of Python packages.";
 
     let command = |source| pip(installed, source, WHEELS, &recipe.pip);
