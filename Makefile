@@ -48,10 +48,11 @@ check: packages-test node_modules frontend/node_modules
 	npx biome ci --error-on-warnings
 	npx tsc --strict
 	shellcheck .ci/run scripts/* packaging/p*
-	pyflakes3 benches examples
+	pyflakes3 benches examples backend/launch tests/programs/hostile_jupyter.py
 	mypy --strict --ignore-missing-imports --cache-dir target/mypy benches
+	mypy --strict --ignore-missing-imports --allow-subclassing-any --cache-dir target/mypy backend/launch/src
 	cppcheck --quiet --inline-suppr --error-exitcode=1 --enable=warning,portability backend/diagnosis/probe benches examples \
-		backend/courses/introduction
+		backend/courses/introduction tests/programs/gpus
 
 format: node_modules
 	cargo fmt --all

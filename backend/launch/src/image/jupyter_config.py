@@ -4,11 +4,14 @@ JupyterLab listens on a Unix socket in the sandbox. Only Skep's proxy reaches th
 admits only the job's owner.
 """
 
+from __future__ import annotations
+
 import getpass
 import hmac
 import os
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from jupyter_server.auth.identity import IdentityProvider, User
 from jupyterlab import NeverCheckForUpdate
@@ -26,13 +29,13 @@ class ActivityReporter:
     Jupyter's own measure will not do, since it counts the polling of a page that is merely open.
     """
 
-    def __init__(self, server, path):
+    def __init__(self, server: Any, path: str) -> None:
         self.server = server
         self.path = Path(path)
-        self.last_times = []
+        self.last_times: list[object] = []
         self.timer = PeriodicCallback(self.check, ACTIVITY_CHECK_INTERVAL_MS)
 
-    def on_request(self, request):
+    def on_request(self, request: Any) -> None:
         if not self.timer.is_running():
             self.timer.start()
         # An open page reads the API, and saves its layout beneath /lab, every few seconds.
@@ -41,12 +44,12 @@ class ActivityReporter:
         if is_change or is_page_load:
             self.path.touch()
 
-    def check(self):
+    def check(self) -> None:
         manager = self.server.kernel_manager
         kernels = [manager.get_kernel(name) for name in manager.list_kernel_ids()]
         is_busy = any(getattr(kernel, "execution_state", None) == "busy" for kernel in kernels)
 
-        times = [getattr(kernel, "last_activity", None) for kernel in kernels]
+        times: list[object] = [getattr(kernel, "last_activity", None) for kernel in kernels]
         times.append(self.server.web_app.settings.get("terminal_last_activity"))
         if is_busy or times != self.last_times:
             self.last_times = times
@@ -63,32 +66,32 @@ class ProxyIdentityProvider(IdentityProvider):
     login_available = False
     logout_available = False
 
-    def __init__(self, **options):
+    def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self.token = ""
         self._header = f"token {os.environ.pop('JUPYTER_TOKEN')}".encode()
         self._owner = User(getpass.getuser())
         self._activity = ActivityReporter(self.parent, os.environ.pop("SKEP_ACTIVITY_FILE"))
 
-    def get_user(self, handler):
+    def get_user(self, handler: Any) -> User | None:
         header = handler.request.headers.get("Authorization", "").encode()
         if not hmac.compare_digest(header, self._header):
             return None
         self._activity.on_request(handler.request)
         return self._owner
 
-    def is_token_authenticated(self, handler):
+    def is_token_authenticated(self, handler: Any) -> bool:
         return handler.current_user is not None
 
-    def validate_security(self, app, ssl_options=None):
+    def validate_security(self, app: Any, ssl_options: Any = None) -> None:
         """Jupyter's warnings are about TCP ports, and none is open."""
 
 
-def adjust_page(handler, page):
+def adjust_page(handler: Any, page: dict[str, Any]) -> dict[str, Any]:
     """Adds the job's time left, and leaves out the parts that need the network or Node.js."""
     render = handler.render_template
 
-    def render_with_time_left(name, **values):
+    def render_with_time_left(name: str, **values: Any) -> Any:
         return render(name, **values).replace("</body>", f"{TIME_LEFT_FRAME}</body>")
 
     handler.render_template = render_with_time_left
@@ -96,7 +99,8 @@ def adjust_page(handler, page):
     return {**page, "disabledExtensions": disabled, "buildAvailable": False, "buildCheck": False}
 
 
-c = get_config()
+# Jupyter runs this file with get_config among its globals.
+c = globals()["get_config"]()
 
 c.ServerApp.identity_provider_class = ProxyIdentityProvider
 c.ServerApp.base_url = "/"

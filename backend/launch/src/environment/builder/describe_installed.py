@@ -5,13 +5,17 @@ Python's packages in those, the folder gets a wheel that has only its metadata. 
 against it, even if no index has it. The Python and the packages are printed as JSON.
 """
 
+from __future__ import annotations
+
 import json
 import os
+import platform
 import re
 import sys
 import tarfile
 import zipfile
 import zlib
+from collections.abc import Iterable, Iterator
 from email.parser import BytesHeaderParser
 from pathlib import Path
 
@@ -22,7 +26,7 @@ NAME = re.compile(r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?", re.ASCII)
 VERSION = re.compile(r"\d+(?:\.\d+)*(?:(?:a|b|rc)\d+)?(?:\.post\d+)?(?:\.dev\d+)?(?:\+\w+(?:\.\w+)*)?")
 
 
-def read_folder(folder):
+def read_folder(folder: Path) -> Iterator[tuple[str, bytes | None]]:
     """Yields the folder's name, and the path and the text of each file of metadata."""
     yield folder.name, None
     for pattern in ["site-packages/*-info", "lib/python*/site-packages/*-info"]:
@@ -32,32 +36,33 @@ def read_folder(folder):
                     yield str(path), path.read_bytes()
 
 
-def read_archive(path):
+def read_archive(path: Path) -> Iterator[tuple[str, bytes | None]]:
     """Yields the same of an archive, with the names of its records of conda's packages."""
     with tarfile.open(path, "r|*") as archive:
         for member in archive:
-            if member.isfile() and METADATA.search(member.name):
-                yield member.name, archive.extractfile(member).read(MAX_METADATA_BYTES)
+            is_metadata = member.isfile() and METADATA.search(member.name)
+            if is_metadata and (content := archive.extractfile(member)):
+                yield member.name, content.read(MAX_METADATA_BYTES)
             elif "conda-meta/" in member.name:
                 yield member.name, None
 
 
-def best_tags(python, abi):
+def best_tags(python: str, abi: str | None) -> str:
     """With these, pip prefers a stand-in to the index's wheel of the same version."""
     interpreter = "cp" + "".join(python.split(".")[:2])
-    glibc = os.confstr("CS_GNU_LIBC_VERSION").split()[1].split(".")
-    platform = f"manylinux_{glibc[0]}_{glibc[1]}_{os.uname().machine}"
-    return f"{interpreter}.py{python[0]}-{abi or interpreter}.none-any.{platform}"
+    glibc = platform.libc_ver()[1].split(".")
+    system = f"manylinux_{glibc[0]}_{glibc[1]}_{os.uname().machine}"
+    return f"{interpreter}.py{python[0]}-{abi or interpreter}.none-any.{system}"
 
 
-def write_stand_in(folder, name, version, metadata, tags):
+def write_stand_in(folder: Path, name: str, version: str, metadata: bytes, tags: str) -> None:
     stem = f"{re.sub(r'[-_.]+', '_', name)}-{version}"
     with zipfile.ZipFile(folder / f"{stem}-{tags}.whl", "w") as wheel:
         wheel.writestr(f"{stem}.dist-info/METADATA", metadata)
         wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\n")
 
 
-def describe(stand_ins, sources):
+def describe(stand_ins: Path, sources: Iterable[Path]) -> dict[str, object]:
     python = None
     abi = None
     packages = {}
@@ -76,7 +81,7 @@ def describe(stand_ins, sources):
                 abi = free_threaded[0] if free_threaded else None
 
     if python is None:
-        packages.clear()
+        return {"python": None, "abi": None, "packages": []}
     for name, (version, metadata) in packages.items():
         write_stand_in(stand_ins, name, version, metadata, best_tags(python, abi))
     versions = [(name, version) for name, (version, _) in packages.items()]

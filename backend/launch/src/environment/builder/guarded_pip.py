@@ -5,10 +5,13 @@ metadata. pip would fetch that from anywhere, and run its setup.py. If a later p
 names that are replaced here, this script fails, and nothing is downloaded.
 """
 
+from __future__ import annotations
+
 import collections
 import os
 import runpy
 import sys
+from typing import Any
 
 from pip._internal.exceptions import InstallationError
 from pip._internal.req.req_install import InstallRequirement
@@ -21,15 +24,15 @@ MAX_FAILED_CONNECTIONS = 2
 PROGRAM_EVENTS = {"subprocess.Popen", "os.exec", "os.fork", "os.posix_spawn", "os.system"}
 
 
-def refuse_programs(event, _arguments):
+def refuse_programs(event: str, _arguments: tuple[Any, ...]) -> None:
     if event in PROGRAM_EVENTS:
         raise PermissionError("no program may run while packages are downloaded")
 
 
-def refuse_urls():
+def refuse_urls() -> None:
     initialise = InstallRequirement.__init__
 
-    def checked(self, req, *arguments, **options):
+    def checked(self: Any, req: Any, *arguments: Any, **options: Any) -> None:
         if req is not None and req.url:
             raise InstallationError(
                 f"A package asks for {req.name} by a URL. Packages come only from this "
@@ -37,15 +40,15 @@ def refuse_urls():
             )
         initialise(self, req, *arguments, **options)
 
-    InstallRequirement.__init__ = checked
+    setattr(InstallRequirement, "__init__", checked)
 
 
-def give_up_on_unreachable_hosts():
+def give_up_on_unreachable_hosts() -> None:
     """pip would otherwise wait for its timeout six times, for each package."""
-    connect = connection.create_connection
-    failures = collections.Counter()
+    connect: Any = connection.create_connection
+    failures: collections.Counter[tuple[str, int]] = collections.Counter()
 
-    def impatient(address, timeout, *arguments, **options):
+    def impatient(address: tuple[str, int], timeout: float, *arguments: Any, **options: Any) -> Any:
         try:
             connected = connect(address, CONNECT_TIMEOUT_S, *arguments, **options)
         except OSError as error:
@@ -58,10 +61,10 @@ def give_up_on_unreachable_hosts():
         connected.settimeout(timeout)
         return connected
 
-    connection.create_connection = impatient
+    setattr(connection, "create_connection", impatient)
 
 
-def evaluate_markers_for(version):
+def evaluate_markers_for(version: str) -> None:
     """--python-version chooses the wheels, but markers would still describe this Python."""
     described = dict(
         markers.default_environment(),
@@ -69,7 +72,7 @@ def evaluate_markers_for(version):
         python_full_version=version,
         implementation_version=version,
     )
-    markers.default_environment = lambda: dict(described)
+    setattr(markers, "default_environment", lambda: dict(described))
 
 
 refuse_urls()
