@@ -20,6 +20,10 @@ fn an_environment_is_made_used_published_and_deleted_by_its_name() {
         ("requirements.txt", "six\r\n-c pins.txt\r\n"),
         ("pins.txt", "six>1"),
         ("main.py", "import six; print(six.__file__)"),
+        (
+            "job.sh",
+            "#!/bin/bash\nset -eu\nconda activate lab\npython -c 'import idna'\n! conda list\n",
+        ),
     ];
     write_files(folder.path(), &files);
     let as_admin = |line| skep_in(folder.path(), &cluster.admin, line);
@@ -46,6 +50,18 @@ fn an_environment_is_made_used_published_and_deleted_by_its_name() {
     let (code, output, log) = as_ada("run main.py --environment lab");
     assert_eq!(code, 0, "{log}");
     assert_has(output, "/environment/");
+
+    let mut sbatch = ada.skep(&["sbatch", "--wait", "--parsable", "job.sh"]);
+    let (code, id, log) = outcome(
+        sbatch
+            .env("SKEP_ENVIRONMENT", "lab")
+            .current_dir(folder.path()),
+    );
+    assert_eq!(code, 0, "{log}");
+    let job = ada.wait(id.trim().parse().unwrap());
+    assert_eq!(job["environment"]["name"], "lab");
+    assert_has(&job, "which jobs do not have");
+
     assert_has(
         as_ada("environments delete lab").2,
         "Only an environment's owner",

@@ -3,6 +3,7 @@
 
 use std::process::ExitCode;
 
+use crate::environment::ENVIRONMENT_BIN;
 use crate::helpers::MISSING_COMMAND;
 use crate::image::BIN;
 use crate::inside::arguments;
@@ -14,11 +15,16 @@ const CONTEXT_BYTES: usize = 8 << 10;
 const MAX_SEARCHED_BYTES: usize = 4 << 20;
 
 /// Returns the function that Bash calls for a command that it cannot find. Through it we also hear
-/// of a command whose messages the script has redirected.
+/// of a command whose messages the script has redirected. Scripts from other clusters begin with
+/// `conda activate`, which has nothing left to do in a job with an environment.
 pub(crate) fn bash_function() -> String {
     format!(
         r#"command_not_found_handle() {{
     if [ -e "{other_sites}/$1" ]; then "{other_sites}/$1" "${{@:2}}"; return; fi
+    if [[ -d {ENVIRONMENT_BIN} && "$1 ${{2-}}" =~ ^(conda|mamba|micromamba)\ (de)?activate$ ]]; then
+        echo "skep: \"$*\" is skipped, since the job's environment is active already." >&2
+        return 0
+    fi
     local file="${{BASH_SOURCE[1]:-bash}}"
     {BIN}/{MISSING_COMMAND} "$file: line ${{BASH_LINENO[0]}}: $1: command not found"
 }}
@@ -48,6 +54,12 @@ fn note_on_line(line: &str) -> Option<String> {
         file => format!("Line {number} of {file}"),
     };
     match problem {
+        "command not found" | "not found" if ["conda", "mamba", "micromamba"].contains(&name) => {
+            Some(format!(
+                "{place} calls \"{name}\", which jobs do not have. List the packages in an \
+             environment.yml beside the script, and Skep installs and activates them."
+            ))
+        }
         "command not found" | "not found" => Some(format!(
             "{place} calls \"{name}\", and that command was not found."
         )),
