@@ -71,6 +71,9 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<Exi
         Command::Delete { name } => {
             let id = find(client, &name).await?;
             client.delete_environment(id).await?;
+            eprintln!(
+                "\"{name}\" is deleted. Its space is freed once the jobs that have it are deleted too."
+            );
         }
     }
     Ok(ExitCode::SUCCESS)
