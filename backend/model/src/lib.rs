@@ -75,7 +75,8 @@ pub use gpu_request::GpuRequest;
 pub use host_list::{parse_host_list, write_host_list};
 pub use job::dependency::{Condition, Dependency, parse_dependencies};
 pub use job::environment::{
-    BuiltEnvironment, EnvironmentNeeds, EnvironmentOrder, GivenEnvironment, version_numbers,
+    BuiltEnvironment, ENVIRONMENT_ID_PREFIX, ENVIRONMENT_VARIABLE, EnvironmentNeeds,
+    EnvironmentOrder, GivenEnvironment, version_numbers,
 };
 pub use job::event::Event;
 pub use job::group::{

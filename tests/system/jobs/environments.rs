@@ -62,6 +62,11 @@ fn an_environment_is_made_used_published_and_deleted_by_its_name() {
     assert_eq!(job["environment"]["name"], "lab");
     assert_has(&job, "which jobs do not have");
 
+    let from_shell = "srun python -c 'import idna; print(idna.__file__)'";
+    let (code, output, log) = ada.run("shell --environment lab", from_shell);
+    assert_eq!(code, 0, "{log}");
+    assert_has(output, "/environment/");
+
     assert_has(
         as_ada("environments delete lab").2,
         "Only an environment's owner",

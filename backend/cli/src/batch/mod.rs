@@ -15,9 +15,6 @@ use crate::jobs::submit::Submission;
 use crate::sandbox;
 use crate::transfer::local_files;
 
-/// Neither Slurm nor Torque has an option that names a software environment, so this variable does.
-const ENVIRONMENT_VARIABLE: &str = "SKEP_ENVIRONMENT";
-
 /// A batch script as it was when it was read. Later changes to its file do not reach the job.
 pub(crate) struct Script {
     name: FilePath,
@@ -76,7 +73,7 @@ pub(crate) fn with_present_folder(
 ) -> anyhow::Result<Submission> {
     let mut files = Vec::from_iter(script.map(Script::as_upload));
     spec.main = script.map(|script| script.name.to_string());
-    spec.environment = std::env::var(ENVIRONMENT_VARIABLE).ok();
+    spec.environment = std::env::var(skep_model::ENVIRONMENT_VARIABLE).ok();
 
     if sandbox::home().is_some() {
         spec.in_place = Some(true);

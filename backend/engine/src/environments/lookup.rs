@@ -1,7 +1,7 @@
 //! Finds, lists and shows environments. One that the actor may not see does not exist for them.
 
 use skep_model::words::join;
-use skep_model::{Action, Audience, User};
+use skep_model::{Action, Audience, ENVIRONMENT_ID_PREFIX, User};
 use skep_protocol::rest::{self, EnvironmentState};
 use skep_store::EnvironmentRecord;
 
@@ -196,18 +196,27 @@ impl Environments {
 
     /// Finds an environment that the actor wants to work in. It is ready, or is being built.
     pub(crate) async fn find_usable(&self, actor: &User, text: &str) -> Result<EnvironmentRecord> {
-        let Some(record) = self.find_named(actor, text).await? else {
-            return Err(self.unknown_name(actor, text).await?);
+        let id = text.trim().strip_prefix(ENVIRONMENT_ID_PREFIX);
+        let record = match id.and_then(|id| id.parse().ok()) {
+            Some(id) => self.find(actor, Action::View, id).await?.0,
+            None => self.find_trusted(actor, text).await?,
         };
-        if is_taken_on_trust(actor, text, &record) {
-            self.check_same_publisher(actor, &record).await?;
-        }
         match &record.failure {
             Some(failure) => Err(Error::invalid(format!(
                 "The environment \"{text}\" was not built. Make it again. {failure}"
             ))),
             None => Ok(record),
         }
+    }
+
+    async fn find_trusted(&self, actor: &User, name: &str) -> Result<EnvironmentRecord> {
+        let Some(record) = self.find_named(actor, name).await? else {
+            return Err(self.unknown_name(actor, name).await?);
+        };
+        if is_taken_on_trust(actor, name, &record) {
+            self.check_same_publisher(actor, &record).await?;
+        }
+        Ok(record)
     }
 
     /// Refuses a teacher's environment if the actor's jobs have had another owner's under its name.

@@ -177,7 +177,7 @@ impl ShellTasks {
             root: String::new(),
             mpi: String::new(),
             mounts: settings.mounts,
-            env: BTreeMap::new(),
+            env: BTreeMap::from_iter(shell.environment.as_ref().map(GivenEnvironment::variable)),
             limits: TaskLimits {
                 time_s: skep_intake::MAX_TIME_LIMIT_S,
                 memory_mb: self.settings.shell_memory_mb.get().into(),

@@ -8,6 +8,11 @@ use crate::{
     TaskEnvironment,
 };
 
+/// Neither Slurm nor Torque has an option that names a software environment, so this variable does.
+pub const ENVIRONMENT_VARIABLE: &str = "SKEP_ENVIRONMENT";
+/// Text such as `id:16` means an environment by its number, since not every one has a name.
+pub const ENVIRONMENT_ID_PREFIX: &str = "id:";
+
 /// The environment that a job was given. It never changes, whatever becomes of its name.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GivenEnvironment {
@@ -18,6 +23,16 @@ pub struct GivenEnvironment {
     pub build_job: Option<JobId>,
     /// This is `None` until it is built.
     pub built: Option<BuiltEnvironment>,
+}
+
+impl GivenEnvironment {
+    /// Returns the variable through which the jobs that a task submits get this environment too.
+    pub fn variable(&self) -> (String, String) {
+        (
+            ENVIRONMENT_VARIABLE.into(),
+            format!("{ENVIRONMENT_ID_PREFIX}{}", self.id),
+        )
+    }
 }
 
 /// What the queue needs to know about an environment that is built.

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use skep_model::{
-    HomeAccess, Host, Interaction, Job, JobId, Mount, NodeAssignment, NodeName, Phase, Setup, Task,
-    TaskEnd, TaskId, TaskLimits, TaskOwner, TaskResult, UserId, UserName, Work, overlay,
+    GivenEnvironment, HomeAccess, Host, Interaction, Job, JobId, Mount, NodeAssignment, NodeName,
+    Phase, Setup, Task, TaskEnd, TaskId, TaskLimits, TaskOwner, TaskResult, UserId, UserName, Work,
+    overlay,
 };
 use skep_protocol::worker::ToWorker;
 
@@ -161,10 +162,17 @@ impl Queue {
             files = overlay(files, &plan.run_files);
         }
 
+        let mut env = plan.env.clone();
+        env.extend(
+            plan.given_environment
+                .as_ref()
+                .map(GivenEnvironment::variable),
+        );
+
         Task {
             files,
             mounts: self.mounts_for(job).collect(),
-            env: plan.env.clone(),
+            env,
             limits: self.run_limits(job, &job.placement[index]),
             work: self.run_work(job, index),
             gpus: job.placement[index]
