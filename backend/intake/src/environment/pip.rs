@@ -57,6 +57,24 @@ fn without_comment(line: &str) -> &str {
     &line[..start.unwrap_or(line.len())]
 }
 
+/// Whether the line is an option that asks only for what happens anyway. Pipenv begins every file with
+/// the default index, for which the cluster's own stands in.
+fn changes_nothing(text: &str) -> bool {
+    let words: Vec<&str> = text
+        .split([' ', '\t', '='])
+        .filter(|word| !word.is_empty())
+        .collect();
+    matches!(
+        words[..],
+        ["--prefer-binary"]
+            | ["--only-binary", ":all:"]
+            | [
+                "-i" | "--index-url",
+                "https://pypi.org/simple" | "https://pypi.org/simple/"
+            ]
+    )
+}
+
 /// Returns the file that a line such as `-r base.txt` includes, and in which role.
 pub(super) fn included_file(text: &str) -> Option<(&str, Role)> {
     let options = [
@@ -101,6 +119,9 @@ impl Reader<'_> {
                     Err(line.refusal("includes a file that was not sent. Send it with this one."))
                 }
             };
+        }
+        if changes_nothing(line.text) {
+            return Ok(());
         }
         if line.text.starts_with('-') {
             return Err(line.refusal(option_fault(line.text)));

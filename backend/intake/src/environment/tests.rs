@@ -39,7 +39,8 @@ fn chosen(spec: &str, files: Files) -> Option<String> {
 #[test]
 fn requirements_read_alike_however_they_were_saved() {
     let text = format!(
-        "# For the plots\nnumpy == 2.1.0 \\\n    --hash=sha256:{HASH}\n    # via scipy\n\n\
+        "-i https://pypi.org/simple\n--only-binary=:all:\n\
+         # For the plots\nnumpy == 2.1.0 \\\n    --hash=sha256:{HASH}\n    # via scipy\n\n\
          dask[array, bag] (>=2024, <2026)  # why\ntomli;python_version<\"3.11\"\npywin32==306\n"
     );
     let windows = text.replace('\n', "\r\n");
