@@ -53,15 +53,8 @@ fn a_slurm_script_has_its_variables_srun_and_output_pattern() {
     for mpi in ["openmpi", "mpich"] {
         let id = user.submit_texts(json!({"mpi": mpi}), &[("job.sh", script)]);
         assert_eq!(user.ends(id, "completed")["time_limit_s"], 120);
-        // Open MPI may lose a harmless race on a busy machine. Skep leaves its warning out of a
-        // job's log, but the script writes this file by itself.
-        let output = user.file(id, &format!("logs/heat-00{id}.out")).text();
-        let own_lines: String = output
-            .split_inclusive('\n')
-            .filter(|line| !line.contains("Warning: setpgid("))
-            .collect();
         assert_eq!(
-            own_lines,
+            user.file(id, &format!("logs/heat-00{id}.out")).text(),
             format!("{id} 2 2 2 1(x2)\n0 0 yes 2\n1 1 yes 2\nalone\n")
         );
     }

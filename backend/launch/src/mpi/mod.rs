@@ -148,17 +148,26 @@ impl Installation {
     }
 }
 
-/// Removes a harmless warning from a launcher's output, and returns `None` if nothing else is left.
-///
-/// Open MPI warns when our remote shell starts faster than it can set that process's group, which
-/// the shell has by then done for itself.
+/// Open MPI gives this harmless warning when our remote shell starts faster than it can set that
+/// process's group, which the shell has by then done for itself.
+const NOISE: &str = "sh: Warning: setpgid(";
+
+/// Removes [`NOISE`] from a launcher's output, and returns `None` if nothing else is left.
 pub(crate) fn without_noise(mut chunk: Chunk) -> Option<Chunk> {
-    const NOISE: &str = "sh: Warning: setpgid(";
     if chunk.rank.is_none() && chunk.text.contains(NOISE) {
         let lines = chunk.text.split_inclusive('\n');
         chunk.text = lines.filter(|line| !line.contains(NOISE)).collect();
     }
     (!chunk.text.is_empty()).then_some(chunk)
+}
+
+/// Removes [`NOISE`] from output that need not be text.
+pub(crate) fn bytes_without_noise(output: &[u8]) -> Vec<u8> {
+    let lines = output.split_inclusive(|&byte| byte == b'\n');
+    let kept: Vec<&[u8]> = lines
+        .filter(|line| !String::from_utf8_lossy(line).contains(NOISE))
+        .collect();
+    kept.concat()
 }
 
 /// Returns the family of MPIs that a program is linked to. A script is linked to none.

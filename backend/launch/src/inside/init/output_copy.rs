@@ -7,6 +7,8 @@ use std::path::Path;
 
 use rustix::fs::OFlags;
 
+use crate::mpi::bytes_without_noise;
+
 pub(super) struct OutputCopy {
     path: String,
     file: File,
@@ -38,11 +40,27 @@ impl OutputCopy {
 
     /// An error is returned as a note for the job.
     pub fn write(&mut self, output: &[u8]) -> Result<(), String> {
-        self.file.write_all(output).map_err(|error| {
-            format!(
-                "The output file \"{}\" is incomplete: {error}. The job's log has the rest.",
-                self.path
-            )
-        })
+        self.file
+            .write_all(&bytes_without_noise(output))
+            .map_err(|error| {
+                format!(
+                    "The output file \"{}\" is incomplete: {error}. The job's log has the rest.",
+                    self.path
+                )
+            })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_copy_has_every_byte_but_open_mpis_harmless_warning() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut copy = OutputCopy::open(file.path().to_str().unwrap(), false).unwrap();
+        copy.write(b"\xff\n[bee1:7] plm:rsh: Warning: setpgid(9,9) failed\nrest")
+            .unwrap();
+        assert_eq!(fs::read(file.path()).unwrap(), b"\xff\nrest");
     }
 }
