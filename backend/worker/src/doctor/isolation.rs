@@ -98,7 +98,7 @@ pub(super) fn check_folder_sharing(node: &Node) -> Check {
                 "It takes only one-node jobs, since it cannot mount another node's folder \
                  ({cause}). Let the worker open /dev/fuse (modprobe fuse; chmod 666 /dev/fuse; in \
                  a container, --device /dev/fuse), or give all workers one folder with \
-                 --shared-storage. Then restart the worker."
+                 --shared-storage, or shared_storage under [worker]. Then restart the worker."
             ),
         ),
     }
