@@ -165,7 +165,7 @@ impl Queue {
         let mut env = plan.env.clone();
         env.extend(
             plan.given_environment
-                .as_ref()
+                .as_deref()
                 .map(GivenEnvironment::variable),
         );
 
