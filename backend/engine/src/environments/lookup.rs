@@ -76,8 +76,8 @@ pub(super) fn view(
     }
 }
 
-/// Of the environments that have one name, those with the lowest rank are meant. A teacher can add
-/// anybody to a course, so a teacher's never hides the admin's.
+/// Orders the environments that share a name. The name means the one with the lowest rank. A teacher
+/// can add anybody to a course, so a teacher's environment never hides the admin's.
 fn rank(actor: &User, record: &EnvironmentRecord) -> u8 {
     match record.audience {
         _ if record.owner == actor.id => 0,

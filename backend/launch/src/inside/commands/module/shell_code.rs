@@ -8,7 +8,7 @@ use skep_model::MpiRequest;
 use super::site::{STARTED_VARIABLE, Site};
 use crate::image::BIN;
 
-/// `ml` takes any other first word for the name of a module.
+/// `ml` passes a line with one of these words on to `module`. In any other line, the words are modules.
 const SUBCOMMANDS: &[&str] = &[
     "add",
     "av",
@@ -85,18 +85,15 @@ pub(super) fn for_module(site: &Site, words: &[String]) -> Result<String, QuoteE
     };
     let real = call(&quoted(words)?);
 
-    // A script from another site may name an MPI that is no module here, and still gets the nearest.
-    // A compiler's module can make an MPI's available, so the modules are then loaded one by one.
     let command = match words {
+        // A script from another site may name an MPI that is no module here. It gets the nearest MPI.
         [verb, name] if is_load(verb) && names_mpi(name) => {
             let is_available = call(&format!("is-avail {}", shlex::try_quote(name)?));
             format!("if {is_available}; then {real}; else {stand_in}; fi")
         }
-        [verb, names @ ..]
-            if is_load(verb)
-                && names.iter().any(|name| names_mpi(name))
-                && !names.iter().any(|name| name.starts_with('-')) =>
-        {
+        // A compiler's module can make an MPI's module available. So the modules are loaded one by
+        // one, which is what `ml` does with a list of names.
+        [verb, names @ ..] if is_load(verb) && are_plain_names_with_an_mpi(names) => {
             return for_ml(names);
         }
         _ => real,
@@ -116,6 +113,11 @@ fn is_load(verb: &str) -> bool {
 
 fn names_mpi(module: &str) -> bool {
     MpiRequest::parse(module).is_some()
+}
+
+fn are_plain_names_with_an_mpi(words: &[String]) -> bool {
+    let has_option = words.iter().any(|word| word.starts_with('-'));
+    !has_option && words.iter().any(|word| names_mpi(word))
 }
 
 /// Whether this is a `module use` of a folder that exists. One from another site does not.
